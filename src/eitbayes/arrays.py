@@ -1,0 +1,45 @@
+"""Array types, and the checks that arrays from users pass."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from eitbayes.errors import InputError
+
+Array = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def real_array(values: ArrayLike, name: str) -> Array:
+    """`values` as float64, with masked entries as NaN. Text and complex numbers are refused."""
+    try:
+        array = np.asanyarray(values)
+    except ValueError as error:
+        raise InputError(f"{name}: expected an array of numbers ({error})") from error
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"{name}: expected real numbers, found values of type {array.dtype}")
+    return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
+
+
+def finite_array(values: ArrayLike, name: str) -> Array:
+    """`values` as float64, all finite."""
+    array = real_array(values, name)
+    if not np.isfinite(array).all():
+        raise InputError(f"{name}: expected finite numbers, found {array[~np.isfinite(array)][0]}")
+    return array
+
+
+def positive_array(values: ArrayLike, name: str) -> Array:
+    """`values` as float64, all finite and above zero."""
+    array = real_array(values, name)
+    for extreme in (array.min(initial=1.0), array.max(initial=1.0)):
+        if not 0 < extreme < np.inf:
+            raise InputError(f"{name}: expected finite values above zero, found {extreme:g}")
+    return array
+
+
+def rms(values: Array) -> float:
+    """Root mean square."""
+    return float(np.sqrt(np.mean(np.square(values))))

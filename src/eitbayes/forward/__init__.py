@@ -1,0 +1,1 @@
+"""Conductivity to voltages, and derivatives."""

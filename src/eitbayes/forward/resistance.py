@@ -1,0 +1,61 @@
+"""All that the electrodes can see of a body: its resistance matrix."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from eitbayes.arrays import Array
+from eitbayes.forward.assembly import assembly_map
+from eitbayes.geometry.mesh import Mesh
+from eitbayes.linalg.schur import SchurComplement
+
+Pullback = Callable[[Array], tuple[Array, Array]]
+
+
+class ResistanceMap:
+    """Conductivity (S/m) and contact impedance (Ω·m²) to the (L − 1, L − 1) resistance matrix (Ω).
+
+    The matrix gives electrode voltages from currents, with the last electrode as ground.
+    Conductivity is one value a cell, or the coefficients of `basis` (cells, coefficients).
+    """
+
+    def __init__(self, mesh: Mesh, basis: sparse.csr_array | None = None):
+        entries, assembly = assembly_map(mesh)
+        count = len(mesh.electrodes)
+        if basis is not None:
+            assembly = assembly @ sparse.block_diag([basis, sparse.eye_array(count + 1)], "csr")
+        self._contacts = slice(-count - 1, -1)
+        self._conductivities = slice(-count - 1)
+        self._kernel = SchurComplement(entries, assembly, kept=count - 1, late=count - 1)
+
+    def evaluate(self, conductivity: Array, contact_impedance: Array) -> Array:
+        """(batch, coefficients) and (batch, L) -> (batch, L − 1, L − 1)."""
+        return -self._kernel.evaluate(_parameters(conductivity, contact_impedance))
+
+    def with_pullback(
+        self, conductivity: Array, contact_impedance: Array
+    ) -> tuple[Array, Pullback]:
+        """As `evaluate`, with a function from dℓ/d(resistance) to the gradients for both inputs."""
+        complement, back = self._kernel.with_pullback(_parameters(conductivity, contact_impedance))
+
+        def pullback(seeds: Array) -> tuple[Array, Array]:
+            gradient = back(-seeds)
+            by_contact = -gradient[:, self._contacts] / contact_impedance**2
+            return gradient[:, self._conductivities], by_contact
+
+        return -complement, pullback
+
+    def with_jacobians(
+        self, conductivity: Array, contact_impedance: Array
+    ) -> tuple[Array, Array, Array]:
+        """One matrix, and its derivatives (coefficients, L − 1, L − 1) and (L, L − 1, L − 1)."""
+        parameters = _parameters(conductivity, contact_impedance)
+        complement, jacobian = self._kernel.with_jacobian(parameters)
+        by_contact = jacobian[self._contacts] / contact_impedance[:, None, None] ** 2
+        return -complement, -jacobian[self._conductivities], by_contact
+
+
+def _parameters(conductivity: Array, contact_impedance: Array) -> Array:
+    one = np.ones((*conductivity.shape[:-1], 1))
+    return np.concatenate([conductivity, 1 / contact_impedance, one], axis=-1)

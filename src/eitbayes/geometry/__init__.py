@@ -1,0 +1,1 @@
+"""Meshes, bodies, electrodes and protocols."""

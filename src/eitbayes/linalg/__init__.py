@@ -1,0 +1,1 @@
+"""Batched sparse elimination and its reverse sweep. Knows nothing of EIT."""

@@ -1,0 +1,1 @@
+"""Kernels, warm-up and diagnostics for any log density. Knows nothing of EIT."""

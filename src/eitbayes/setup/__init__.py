@@ -1,0 +1,1 @@
+"""The set-up schema, the built-in set-ups and recordings."""
