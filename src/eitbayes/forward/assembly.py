@@ -1,4 +1,4 @@
-"""The complete electrode model in first-order elements, as a sparse map to matrix entries."""
+"""The complete electrode model, as a sparse map to matrix entries."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from eitbayes.arrays import Array, Indices
+from eitbayes.forward import elements
 from eitbayes.geometry.mesh import Mesh
 
 
@@ -17,25 +18,28 @@ class Terms(NamedTuple):
     parameter: Indices  # (blocks,)
 
 
-def stiffness(mesh: Mesh) -> Terms:
+def stiffness(mesh: Mesh, order: int) -> Terms:
     """∫ ∇φ_i · ∇φ_j over each cell, to be multiplied by its conductivity."""
     corners = mesh.nodes[mesh.cells]
     slopes = np.linalg.inv(corners[:, 1:] - corners[:, :1])
     slopes = np.concatenate([-slopes.sum(axis=2, keepdims=True), slopes], axis=2)
-    blocks = mesh.measures(mesh.cells)[:, None, None] * (slopes.swapaxes(1, 2) @ slopes)
-    return Terms(mesh.cells, blocks, np.arange(len(mesh.cells)))
+    metric = mesh.measures(mesh.cells)[:, None, None] * (slopes.swapaxes(1, 2) @ slopes)
+    blocks = np.tensordot(metric, elements.mean_slope_products(mesh.dimension + 1, order))
+    return Terms(elements.unknowns(mesh, mesh.cells, order), blocks, np.arange(len(mesh.cells)))
 
 
-def contact(mesh: Mesh) -> Terms:
+def contact(mesh: Mesh, order: int) -> Terms:
     """∫ (u − U_l)(v − V_l) over each facet of electrode l, to be multiplied by 1 / z_l."""
-    corners = mesh.dimension
-    block = np.ones((corners + 1, corners + 1))
-    block[:-1, :-1] = (1 + np.eye(corners)) / (corners * (corners + 1))
-    block[-1, :-1] = block[:-1, -1] = -1 / corners
+    mass = elements.mean_products(mesh.dimension, order)
+    difference = np.column_stack([np.eye(len(mass)), -np.ones(len(mass))])
     facets = np.concatenate(mesh.electrodes)
     electrode = np.repeat(np.arange(len(mesh.electrodes)), [len(each) for each in mesh.electrodes])
-    unknowns = np.column_stack([facets, len(mesh.nodes) + electrode])
-    return Terms(unknowns, mesh.measures(facets)[:, None, None] * block, len(mesh.cells) + electrode)
+    voltage = elements.label_limit(mesh) + electrode
+    return Terms(
+        np.column_stack([elements.unknowns(mesh, facets, order), voltage]),
+        mesh.measures(facets)[:, None, None] * (difference.T @ mass @ difference),
+        len(mesh.cells) + electrode,
+    )
 
 
 def border(mesh: Mesh) -> Terms:
@@ -44,27 +48,27 @@ def border(mesh: Mesh) -> Terms:
     Eliminating the whole body from the bordered matrix leaves minus the resistance matrix.
     """
     count = len(mesh.electrodes)
-    voltage = len(mesh.nodes) + np.arange(count)
+    voltage = elements.label_limit(mesh) + np.arange(count)
     blocks = np.broadcast_to(1 - np.eye(2), (count, 2, 2))
     parameter = np.full(count, len(mesh.cells) + count)
     return Terms(np.column_stack([voltage, voltage + count]), blocks, parameter)
 
 
-def assembly_map(mesh: Mesh) -> tuple[Indices, sparse.csr_array]:
+def assembly_map(mesh: Mesh, order: int = 1) -> tuple[Indices, sparse.csr_array]:
     """The matrix entries (E, 2), and the map to them from (cell conductivities, 1 / z, 1).
 
-    The unknowns are the nodes in use, then L − 1 electrode voltages, then their border.
+    The unknowns are those of the elements, then L − 1 electrode voltages, then their border.
     The last electrode is the ground.
     """
     pairs, values, parameters = [], [], []
-    for terms in (stiffness(mesh), contact(mesh), border(mesh)):
+    for terms in (stiffness(mesh, order), contact(mesh, order), border(mesh)):
         i, j = np.triu_indices(terms.unknowns.shape[1])
         pairs.append(np.stack([terms.unknowns[:, i].ravel(), terms.unknowns[:, j].ravel()], 1))
         values.append(terms.blocks[:, i, j].ravel())
         parameters.append(np.repeat(terms.parameter, len(i)))
     pair, value, parameter = map(np.concatenate, (pairs, values, parameters))
     count = len(mesh.electrodes)
-    ground = len(mesh.nodes) + count - 1
+    ground = elements.label_limit(mesh) + count - 1
     live = (value != 0) & ~np.isin(pair, [ground, ground + count]).any(axis=1)
     used, pair = np.unique(pair[live], return_inverse=True)
     keys, entry = np.unique(pair.min(axis=1) * len(used) + pair.max(axis=1), return_inverse=True)

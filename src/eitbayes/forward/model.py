@@ -8,30 +8,32 @@ from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.linalg.lanes import LANES
+from eitbayes.linalg.lanes import blocks
 
 
 class ForwardModel:
     """The complete electrode model. `contact_impedance` is a scalar or (L,), in Ω·m².
 
     Conductivity is in S/m, one value a cell. A batch is far faster than a loop.
+    `order` 2 gives quadratic elements, which are slower and several times as accurate.
     """
 
-    def __init__(self, mesh: Mesh, protocol: Protocol, contact_impedance: ArrayLike):
+    def __init__(self, mesh: Mesh, protocol: Protocol, contact_impedance: ArrayLike, order: int = 1):
+        if order not in (1, 2):
+            raise InputError(f"order: expected 1 (linear elements) or 2 (quadratic), found {order}")
         check_electrode_count(mesh, protocol)
         self.mesh, self.protocol = mesh, protocol
         self.contact_impedance = contact_impedances(contact_impedance, len(mesh.electrodes))
-        self._resistance = ResistanceMap(mesh)
+        self._resistance = ResistanceMap(mesh, order=order)
 
     def voltages(self, sigma: ArrayLike) -> Array:
         """(..., cells) -> (..., patterns, readings) in V, NaN where a reading is missing."""
         sigma = self._conductivity(sigma)
         batch = sigma.reshape(-1, sigma.shape[-1])
         readings = np.empty((len(batch), *self.protocol.shape))
-        for start in range(0, len(batch), LANES):
-            block = batch[start : start + LANES]
-            resistance = self._resistance.evaluate(block, self._contacts(block))
-            readings[start : start + LANES] = self.protocol.read(resistance)
+        for block in blocks(len(batch)):
+            resistance = self._resistance.evaluate(batch[block], self._contacts(batch[block]))
+            readings[block] = self.protocol.read(resistance)
         return readings.reshape(*sigma.shape[:-1], *self.protocol.shape)
 
     def jacobian(self, sigma: ArrayLike) -> Array:
@@ -68,8 +70,7 @@ class ForwardModel:
             ) from error
         batch = np.broadcast_to(sigma, (*leading, cells)).reshape(-1, cells)
         by_cell, by_contact = np.empty(batch.shape), np.empty(self._contacts(batch).shape)
-        for start in range(0, len(batch), LANES):
-            block = slice(start, start + LANES)
+        for block in blocks(len(batch)):
             _, pullback = self._resistance.with_pullback(batch[block], self._contacts(batch[block]))
             seeds = self.protocol.read_transposed(weights[block])
             by_cell[block], by_contact[block] = pullback(seeds)

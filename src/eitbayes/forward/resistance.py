@@ -18,10 +18,11 @@ class ResistanceMap:
 
     The matrix gives electrode voltages from currents, with the last electrode as ground.
     Conductivity is one value a cell, or the coefficients of `basis` (cells, coefficients).
+    The elements are of `order` 1 or 2.
     """
 
-    def __init__(self, mesh: Mesh, basis: sparse.csr_array | None = None):
-        entries, assembly = assembly_map(mesh)
+    def __init__(self, mesh: Mesh, basis: sparse.csr_array | None = None, order: int = 1):
+        entries, assembly = assembly_map(mesh, order)
         count = len(mesh.electrodes)
         if basis is not None:
             assembly = assembly @ sparse.block_diag([basis, sparse.eye_array(count + 1)], "csr")

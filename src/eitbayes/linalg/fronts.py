@@ -2,11 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-import pymetis
 from scipy import sparse
-
-from eitbayes.arrays import Indices
 
 # The cost of a front beside its arithmetic, in multiply-adds: a fixed part, and a part for each
 # entry that it clears and passes on.
@@ -21,15 +17,6 @@ class Front:
     pivots: list[int]
     boundary: set[int]
     children: list["Front"] = field(default_factory=list)
-
-
-def dissection_order(pattern: sparse.csr_array) -> Indices:
-    """A nested-dissection order for a symmetric pattern."""
-    graph = sparse.csr_array(sparse.triu(pattern, 1) + sparse.tril(pattern, -1))
-    if graph.nnz == 0:
-        return np.arange(graph.shape[0])
-    order, _ = pymetis.nested_dissection(pymetis.CSRAdjacency(graph.indptr, graph.indices))
-    return np.asarray(order)
 
 
 def front_tree(pattern: sparse.csr_array, kept: int) -> list[Front]:

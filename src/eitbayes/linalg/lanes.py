@@ -32,6 +32,11 @@ _lanes = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+def blocks(count: int) -> list[slice]:
+    """Cut a batch of `count` into the pieces that fill the lanes."""
+    return [slice(start, min(start + LANES, count)) for start in range(0, count, LANES)]
+
+
 def empty_lanes(entries: int) -> Array:
     """An uninitialised (entries, LANES) array in which no entry straddles two cache lines."""
     raw = np.empty((entries + 1) * LANES)

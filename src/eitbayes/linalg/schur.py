@@ -7,8 +7,9 @@ from scipy import sparse
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.linalg import sweeps
-from eitbayes.linalg.fronts import dissection_order, front_tree
-from eitbayes.linalg.lanes import LANES, empty_lanes
+from eitbayes.linalg.fronts import front_tree
+from eitbayes.linalg.lanes import LANES, blocks, empty_lanes
+from eitbayes.linalg.ordering import fill_reducing_order
 from eitbayes.linalg.schedule import build_schedule
 
 
@@ -26,7 +27,7 @@ class SchurComplement:
         pattern = sparse.csr_array((np.ones(len(entries)), entries.T), shape=(self.size,) * 2)
         pattern = pattern + pattern.T
         free = self.size - kept - late
-        order = np.r_[dissection_order(pattern[:free, :free]), free : self.size]
+        order = np.r_[fill_reducing_order(pattern[:free, :free]), free : self.size]
         fronts = front_tree(pattern[order][:, order], kept)
         schedule = build_schedule(fronts, np.argsort(order)[entries], assembly)
         self._schedule = schedule._replace(unknown=order[schedule.unknown])
@@ -38,7 +39,7 @@ class SchurComplement:
         complements = np.empty((len(parameters), self.kept, self.kept))
         work = empty_lanes(self._work_size)
         factor = empty_lanes(int(np.diff(self._schedule.panel).max()))
-        for block in _blocks(len(parameters)):
+        for block in blocks(len(parameters)):
             self._eliminate(parameters[block], complements[block], work, factor, keep=False)
         return complements
 
@@ -49,16 +50,16 @@ class SchurComplement:
         """
         complements = np.empty((len(parameters), self.kept, self.kept))
         work = empty_lanes(self._work_size)
-        blocks = _blocks(len(parameters))
-        factors = [empty_lanes(self._schedule.panel[-1]) for _ in blocks]
-        for block, factor in zip(blocks, factors, strict=True):
+        parts = blocks(len(parameters))
+        factors = [empty_lanes(self._schedule.panel[-1]) for _ in parts]
+        for block, factor in zip(parts, factors, strict=True):
             self._eliminate(parameters[block], complements[block], work, factor, keep=True)
 
         def pullback(seeds: Array) -> Array:
             symmetric = (0.5 * (seeds + seeds.swapaxes(1, 2))).reshape(len(seeds), -1)
             gradients = np.empty(parameters.shape)
             lanes = empty_lanes(parameters.shape[1])
-            for block, factor in zip(blocks, factors, strict=True):
+            for block, factor in zip(parts, factors, strict=True):
                 sweeps.to_lanes(symmetric[block], work[self._root])
                 lanes.fill(0.0)
                 sweeps.reverse(self._schedule, work, factor, lanes)
@@ -75,7 +76,7 @@ class SchurComplement:
         # Every lane holds the same factor, so the lanes serve as right-hand sides.
         extension = np.empty((self.size, self.kept))
         values = empty_lanes(self.size)
-        for block in _blocks(self.kept):
+        for block in blocks(self.kept):
             values[-self.kept :] = np.eye(self.kept, LANES, -block.start)
             sweeps.back_substitute(self._schedule, factor, values)
             extension[:, block] = values[:, : block.stop - block.start]
@@ -92,7 +93,3 @@ class SchurComplement:
         sweeps.to_lanes(np.ascontiguousarray(block), lanes)
         sweeps.eliminate(self._schedule, lanes, work, factor, keep)
         sweeps.symmetric_from_lanes(work[self._root], out)
-
-
-def _blocks(count: int) -> list[slice]:
-    return [slice(start, min(start + LANES, count)) for start in range(0, count, LANES)]

@@ -5,17 +5,14 @@ repeats its row or column. Each tile loads before it stores, so the repeat does 
 A panel holds columns of the Cholesky factor, with the reciprocal on the diagonal.
 """
 
-from numba import njit
-
 from eitbayes.arrays import Array, Indices
+from eitbayes.compiled import compiled, inlined
 from eitbayes.linalg.lanes import LANES, Lanes, broadcast, load, sqrt, store
 from eitbayes.linalg.schedule import Schedule
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-_inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 
-@_inlined
+@inlined
 def _tile(
     left: Array, row_0: int, row_1: int, right: Array, column_0: int, column_1: int,
     stride: int, count: int,
@@ -33,7 +30,7 @@ def _tile(
     return sum_00, sum_01, sum_10, sum_11
 
 
-@_inlined
+@inlined
 def _clear(work: Array, front: int, size: int) -> None:
     """Zero the lower triangle, and the entries above it that diagonal tiles touch."""
     for row in range(size):
@@ -41,7 +38,7 @@ def _clear(work: Array, front: int, size: int) -> None:
             store(work, front + row * size + column, broadcast(0.0))
 
 
-@_inlined
+@inlined
 def _factor_panel(
     work: Array, front: int, size: int, pivots: int, factor: Array, panel: int
 ) -> None:
@@ -69,7 +66,7 @@ def _factor_panel(
                 store(factor, row + j1, second)
 
 
-@_inlined
+@inlined
 def _update_parent(schedule: Schedule, index: int, work: Array, factor: Array, panel: int) -> None:
     """Add the front's Schur complement straight into its parent."""
     size, pivots, front = schedule.size[index], schedule.pivots[index], schedule.offset[index]
@@ -96,7 +93,7 @@ def _update_parent(schedule: Schedule, index: int, work: Array, factor: Array, p
             store(work, to_1 + at_1, s11)
 
 
-@_compiled
+@compiled
 def eliminate(
     schedule: Schedule, parameters: Array, work: Array, factor: Array, keep_factor: bool
 ) -> None:
@@ -123,7 +120,7 @@ def eliminate(
         _update_parent(schedule, index, work, factor, panel)
 
 
-@_inlined
+@inlined
 def _reverse_panel(
     work: Array, front: int, size: int, pivots: int, factor: Array, panel: int
 ) -> None:
@@ -161,7 +158,7 @@ def _reverse_panel(
         store(work, own_0 + j0, (s00 + s10 * link) * scale_0)
 
 
-@_compiled
+@compiled
 def reverse(schedule: Schedule, work: Array, factor: Array, gradient: Array) -> None:
     """From dℓ/d(complement), symmetric and in the root front, add dℓ/d(parameters)."""
     root = len(schedule.size) - 1
@@ -181,7 +178,7 @@ def reverse(schedule: Schedule, work: Array, factor: Array, gradient: Array) -> 
             store(gradient, at, load(gradient, at) + broadcast(schedule.term_slope[term]) * value)
 
 
-@_compiled
+@compiled
 def back_substitute(schedule: Schedule, factor: Array, values: Array) -> None:
     """Given the kept unknowns in `values` (unknowns, LANES), solve for the eliminated ones."""
     for index in range(len(schedule.size) - 2, -1, -1):
@@ -194,7 +191,7 @@ def back_substitute(schedule: Schedule, factor: Array, values: Array) -> None:
             store(values, unknown[column], total * load(factor, panel + column * pivots + column))
 
 
-@_compiled
+@compiled
 def to_lanes(batch: Array, lanes: Array) -> None:
     """Transpose (at most LANES, entries) into (entries, LANES). Spare lanes repeat the last row."""
     last = len(batch) - 1
@@ -203,7 +200,7 @@ def to_lanes(batch: Array, lanes: Array) -> None:
             lanes[entry, lane] = batch[min(lane, last), entry]
 
 
-@_compiled
+@compiled
 def symmetric_from_lanes(lanes: Array, matrices: Array) -> None:
     """Fill (at most LANES, n, n) from the lower triangles in `lanes` (n · n, LANES)."""
     size = matrices.shape[1]
@@ -214,7 +211,7 @@ def symmetric_from_lanes(lanes: Array, matrices: Array) -> None:
                 matrices[lane, row, column] = matrices[lane, column, row] = value
 
 
-@_compiled
+@compiled
 def project_terms(
     start: Indices, entries: Indices, weights: Array, basis: Array, projections: Array
 ) -> None:

@@ -1,0 +1,62 @@
+"""Non-negative basis functions, so that positive coefficients give a positive field."""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from eitbayes.arrays import Array, Indices
+from eitbayes.geometry.locate import locate
+from eitbayes.geometry.mesh import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """On simplices: one hat function a node if `linear`, and otherwise one step a cell."""
+
+    nodes: Array  # (N, d) in m
+    cells: Indices  # (M, d + 1)
+    linear: bool
+
+    @property
+    def points(self) -> Array:
+        """Where each function peaks, (coefficients, d) in m."""
+        return self.nodes if self.linear else self.nodes[self.cells].mean(axis=1)
+
+    def at(self, points: Array) -> sparse.csr_array:
+        """The map (points, coefficients) to the field. Off the cells, the nearest peak serves."""
+        cell, weights = locate(self.nodes, self.cells, points)
+        columns = self.cells[cell] if self.linear else cell[:, None]
+        weights = weights if self.linear else np.ones(columns.shape)
+        if (outside := cell < 0).any():
+            columns[outside] = KDTree(self.points).query(points[outside])[1][:, None]
+        rows = np.repeat(np.arange(len(points)), columns.shape[1])
+        shape = (len(points), len(self.points))
+        return sparse.csr_array((weights.ravel(), (rows, columns.ravel())), shape=shape)
+
+
+def cell_basis(mesh: Mesh) -> Basis:
+    """One coefficient for each cell of the forward mesh."""
+    return Basis(mesh.nodes, mesh.cells, linear=False)
+
+
+def linear_basis(mesh: Mesh, spacing: float) -> Basis:
+    """Hat functions on a near-equilateral lattice that covers the body, `spacing` m apart."""
+    dimension = mesh.dimension
+    centre, side = mesh.bounding_cube
+    # Squashing a cubic grid along its diagonal evens out the edges of its simplices.
+    squash = np.eye(dimension) - (1 - (dimension + 1) ** -0.5) / dimension
+    to_space = spacing * squash / np.linalg.norm(squash[0])
+    reach = int(side / 2 * np.abs(np.linalg.inv(to_space)).sum(axis=0).max()) + 1
+    index = np.arange((2 * reach + 1) ** dimension).reshape((2 * reach + 1,) * dimension)
+    nodes = centre + (np.indices(index.shape).reshape(dimension, -1).T - reach) @ to_space
+    steps = np.array(index.strides) // index.itemsize
+    paths = np.array([np.cumsum([0, *path]) for path in permutations(steps)])
+    cells = (index[(slice(-1),) * dimension].reshape(-1, 1, 1) + paths).reshape(-1, dimension + 1)
+    # Keep the simplices that hold a cell's centre or have a corner in the body.
+    needed = (locate(mesh.nodes, mesh.cells, nodes)[0] >= 0)[cells].any(axis=1)
+    needed[locate(nodes, cells, mesh.cell_centres)[0]] = True
+    used, cells = np.unique(cells[needed], return_inverse=True)
+    return Basis(nodes[used], cells, linear=True)

@@ -1,0 +1,15 @@
+"""Polygons."""
+
+import numpy as np
+
+from eitbayes.arrays import Array, Mask
+
+
+def inside_polygon(corners: Array, points: Array) -> Mask:
+    """Which points (P, 2) lie within the corners (C, 2), by counting the edges to their right."""
+    x, y = points.T
+    inside = np.zeros(len(points), dtype=bool)
+    for (x0, y0), (x1, y1) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+        if y0 != y1:
+            inside ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * (x1 - x0) / (y1 - y0))
+    return inside

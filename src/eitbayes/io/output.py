@@ -1,0 +1,37 @@
+"""Writing files without losing what is there."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from eitbayes.errors import InputError
+
+
+def check_writable(paths: Iterable[Path], overwrite: bool) -> None:
+    """Refuse, before any work is done, files that exist or that could not be written."""
+    for path in paths:
+        try:
+            if path.is_dir():
+                raise InputError(f"{path} is a folder; expected the name of a file")
+            if path.exists() and not overwrite:
+                raise InputError(f"{path} exists. Choose another name, or pass --overwrite")
+            folder = next(parent for parent in path.absolute().parents if parent.exists())
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InputError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def write_files(writers: Mapping[Path, Callable[[Path], object]], overwrite: bool) -> None:
+    """Write files of one folder under temporary names, and move them only when all are whole."""
+    check_writable(writers, overwrite)
+    folder = next(iter(writers)).parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as scratch:
+            for path, write in writers.items():
+                write(Path(scratch, path.name))
+            check_writable(writers, overwrite)
+            for path in writers:
+                Path(scratch, path.name).replace(path)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror or error}") from error

@@ -1,0 +1,117 @@
+"""Gaussian noise on the readings, and what it leaves known about the body."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, sparse
+
+from eitbayes.arrays import Array, Mask, finite_array, positive_array, real_array
+from eitbayes.errors import InputError
+from eitbayes.linalg.dense import whitener
+
+
+class Reduction(NamedTuple):
+    """The estimate of `seen` in readings = design @ seen + noise. It holds all that they say."""
+
+    estimate: Array  # (seen,) in V
+    covariance: Array  # (seen, seen) in V²
+    leftover: float  # the whitened sum of squares that no body could explain
+    log_constant: float  # log density of the readings, less that of the estimate
+
+
+class Regression(NamedTuple):
+    """A reduction with its workings, over the columns of the design and then the shared errors."""
+
+    reduction: Reduction
+    columns: sparse.csr_array | Array  # (readings, columns), whitened
+    coefficients: Array  # (columns,)
+    covariance: Array  # (columns, columns)
+    residual: Array  # (readings,), whitened
+
+
+@dataclass(frozen=True)
+class GaussianNoise:
+    """Noise of covariance `own` + `shared` @ `shared`.T, in V².
+
+    `own` is a diagonal (readings,) or a full matrix. Each column of `shared` (readings, errors)
+    is one error, such as a channel's gain, that many readings have in common.
+    """
+
+    own: Array
+    shared: sparse.csr_array | None = None
+
+    @classmethod
+    def checked(cls, covariance: ArrayLike, present: Mask) -> "GaussianNoise":
+        """From one variance, a variance for each reading, or a full matrix.
+
+        Vectors and matrices may cover all of `present` (patterns, readings) or only its readings.
+        """
+        values, count = real_array(covariance, "noise covariance"), int(present.sum())
+        if values.shape == present.shape != (count, count):
+            values = values.ravel()
+        if values.ndim in (1, 2) and set(values.shape) == {present.size}:
+            values = values[np.ix_(*[present.ravel()] * values.ndim)]
+        if values.shape in ((), (count,)):
+            return cls(np.full(count, positive_array(values, "noise covariance")))
+        if values.shape != (count, count):
+            raise InputError(
+                f"noise covariance: expected one variance, {count} or a {count} × {count} matrix, "
+                f"found shape {values.shape}"
+            )
+        values = finite_array(values, "noise covariance")
+        if np.abs(values - values.T).max() > 1e-10 * np.abs(values).max():
+            raise InputError("noise covariance: expected a symmetric matrix")
+        if linalg.lapack.dpotrf(values)[1] != 0:
+            raise InputError("noise covariance: expected a positive definite matrix")
+        return cls(values)
+
+    @property
+    def variance(self) -> Array:
+        """(readings,) in V²."""
+        own = self.own if self.own.ndim == 1 else np.diag(self.own)
+        return own if self.shared is None else own + (self.shared**2).sum(axis=1)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """(count, readings) in V."""
+        noise = (self._root @ rng.standard_normal((len(self.own), count))).T
+        if self.shared is not None:
+            noise += (self.shared @ rng.standard_normal((self.shared.shape[1], count))).T
+        return noise
+
+    def regress(self, design: sparse.csr_array, readings: Array) -> Regression:
+        """Generalised least squares, with the shared errors as standard normal coefficients."""
+        seen = design.shape[1]
+        columns = design if self.shared is None else sparse.hstack([design, self.shared], "csr")
+        if self.own.ndim == 2 or columns.nnz > 0.1 * np.prod(columns.shape):
+            columns = columns.toarray()
+        columns, readings = self._whiten(columns), self._whiten(readings)
+        precision = columns.T @ columns
+        precision = precision.toarray() if sparse.issparse(precision) else precision
+        errors = np.arange(seen, len(precision))
+        precision[errors, errors] += 1
+        root = whitener(precision)
+        covariance = root.T @ root
+        coefficients = covariance @ (columns.T @ readings)
+        residual = readings - columns @ coefficients
+        leftover = float(residual @ residual + coefficients[seen:] @ coefficients[seen:])
+        log_constant = (
+            np.log(np.diag(root)).sum()
+            - np.log(self._root.diagonal()).sum()
+            - (leftover + (len(readings) - seen) * np.log(2 * np.pi)) / 2
+        )
+        reduction = Reduction(coefficients[:seen], covariance[:seen, :seen], leftover, log_constant)
+        return Regression(reduction, columns, coefficients, covariance, residual)
+
+    @cached_property
+    def _root(self) -> sparse.dia_array | Array:
+        if self.own.ndim == 1:
+            return sparse.diags_array(np.sqrt(self.own))
+        return linalg.cholesky(self.own, lower=True)
+
+    def _whiten(self, values: sparse.csr_array | Array) -> sparse.csr_array | Array:
+        if self.own.ndim == 1:
+            return sparse.diags_array(self.own**-0.5, format="csr") @ values
+        return linalg.solve_triangular(self._root, values, lower=True)

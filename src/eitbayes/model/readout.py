@@ -1,0 +1,75 @@
+"""Readings as a linear function of the resistance matrix."""
+
+from functools import cache
+
+import numpy as np
+from scipy import linalg, sparse
+
+from eitbayes.arrays import Array, Indices, Mask
+from eitbayes.geometry.protocol import Protocol
+
+_RANK_TOLERANCE = 1e-10
+
+
+class Readout:
+    """The readings marked in `present` (patterns, readings), reduced to the independent ones.
+
+    However many readings there are, they see at most L(L − 1)/2 numbers of the body:
+    readings = design @ seen, where seen = projection @ pack(resistance).
+    """
+
+    def __init__(self, protocol: Protocol, present: Mask):
+        self.protocol, self.present = protocol, present
+        self.pattern = np.nonzero(present)[0]
+        currents, weights = protocol.currents[self.pattern], protocol.weights[present]
+        self.channel = channel_of(weights)
+        i, j = _triangle(protocol.electrode_count - 1)
+        matrix = currents[:, i] * weights[:, j] + (i != j) * currents[:, j] * weights[:, i]
+        gram = matrix.T @ matrix
+        factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=_RANK_TOLERANCE * gram.max())
+        leading, scale = np.triu(factor[:rank]), np.sqrt(gram.max())
+        self.design = sparse.csr_array(matrix[:, pivots[:rank] - 1] / scale)  # (readings, seen)
+        self.projection = np.empty((rank, len(i)))  # (seen, packed) in A
+        self.projection[:, pivots - 1] = scale * linalg.solve_triangular(leading[:, :rank], leading)
+
+    def read(self, packed: Array) -> Array:
+        """Packed resistances (batch, packed) or (packed,) in Ω -> readings in V."""
+        return (self.design @ (self.projection @ packed.T)).T
+
+    def spread(self, values: Array) -> Array:
+        """(readings,) -> (patterns, readings of a pattern), NaN where there is none."""
+        table = np.full(self.present.shape, np.nan)
+        table[self.present] = values
+        return table
+
+
+def channel_of(weights: Array) -> Indices:
+    """A number for each reading (..., L), shared by those that weight the electrodes alike."""
+    channels: dict[bytes, int] = {}
+    rows = weights.reshape(-1, weights.shape[-1]) + 0.0  # Adding zero turns −0.0 into 0.0.
+    numbers = [channels.setdefault(row.tobytes(), len(channels)) for row in rows]
+    return np.reshape(numbers, weights.shape[:-1])
+
+
+def pack(matrices: Array) -> Array:
+    """The upper triangle of (..., n, n), as (..., n(n + 1)/2)."""
+    return matrices[..., *_triangle(matrices.shape[-1])]
+
+
+def upper_triangular(packed: Array) -> Array:
+    """The transpose of `pack`."""
+    size = int(np.sqrt(2 * packed.shape[-1]))
+    matrices = np.zeros((*packed.shape[:-1], size, size))
+    matrices[..., *_triangle(size)] = packed
+    return matrices
+
+
+def unpack(packed: Array) -> Array:
+    """The symmetric matrix whose upper triangle is `packed`."""
+    upper = upper_triangular(packed)
+    return upper + np.triu(upper, 1).swapaxes(-1, -2)
+
+
+@cache
+def _triangle(size: int) -> tuple[Indices, ...]:
+    return np.triu_indices(size)

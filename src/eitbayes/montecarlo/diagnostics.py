@@ -1,0 +1,85 @@
+"""Whether chains have converged. The statistics are those of arviz-stats."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eitbayes.arrays import Array, Indices
+
+SUPERCHAINS = 4
+MIN_ESS = 400
+MAX_R_HAT = 1.05
+MAX_NESTED_R_HAT = 1.01
+_SUSPECTS = 6
+
+
+class Diagnostics(NamedTuple):
+    """One value for each quantity that varies."""
+
+    r_hat: Array
+    nested_r_hat: Array
+    ess_bulk: Array
+    ess_tail: Array
+
+    @property
+    def ess_min(self) -> float:
+        """The smallest bulk or tail effective sample size."""
+        return float(np.minimum(self.ess_bulk, self.ess_tail).min())
+
+    @property
+    def converged(self) -> bool:
+        """Every quantity passes every test. A NaN fails."""
+        return bool(
+            self.ess_min >= MIN_ESS
+            and self.r_hat.max() <= MAX_R_HAT
+            and self.nested_r_hat.max() <= MAX_NESTED_R_HAT
+        )
+
+
+def superchain_of(chains: int) -> Indices:
+    """The group (chain,) of each chain. The chains of a group share a starting point."""
+    return np.repeat(np.arange(SUPERCHAINS), chains // SUPERCHAINS)
+
+
+def diagnose(draws: Array) -> Diagnostics:
+    """Diagnostics of (chain, draw, quantity). Quantities that never change are skipped."""
+    series, stats = _varying(draws), _stats()
+    if len(series) == 0:  # Nothing moved at all.
+        return Diagnostics(*np.full((4, 1), np.nan))
+    with np.errstate(all="ignore"):
+        return Diagnostics(
+            stats.rhat(series),
+            stats.rhat_nested(series, superchain_of(len(draws))),
+            stats.ess(series, method="bulk"),
+            stats.ess(series, method="tail", prob=(0.05, 0.95)),
+        )
+
+
+def diagnose_suspects(draws: Array) -> Diagnostics:
+    """Diagnostics of the few quantities that look worst: a quick way to rule convergence out."""
+    series, groups = _varying(draws), superchain_of(len(draws))
+    if len(series) <= 2 * _SUSPECTS:
+        return diagnose(draws)
+    folded = np.abs(series - np.median(series, axis=(1, 2), keepdims=True))
+    with np.errstate(all="ignore"):
+        rough = [_stats().rhat_nested(each, groups, method="identity") for each in (series, folded)]
+    suspects = np.unique(np.argsort(rough, axis=1)[:, -_SUSPECTS:])
+    return diagnose(np.moveaxis(series[suspects], 0, -1))
+
+
+def monte_carlo_error(draws: Array) -> Array:
+    """The standard error of the mean of (chain, draw, ...), allowing for autocorrelation."""
+    with np.errstate(all="ignore"):
+        error = _stats().mcse(draws, chain_axis=0, draw_axis=1)
+    return np.where(np.ptp(draws, axis=(0, 1)) == 0, 0.0, error)
+
+
+def _varying(draws: Array) -> Array:
+    return np.moveaxis(draws, -1, 0)[np.ptp(draws, axis=(0, 1)) != 0]
+
+
+def _stats() -> Any:
+    # Imported late: it takes a second, and a MAP estimate never needs it.
+    from arviz_stats.base import array_stats
+
+    return array_stats

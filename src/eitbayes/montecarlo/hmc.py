@@ -1,0 +1,86 @@
+"""Hamiltonian Monte Carlo for chains that move in step, as SIMD lanes need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from eitbayes.arrays import Array
+from eitbayes.montecarlo.chain import Info, State, WithGradient, accept_or_stay, normal_rows
+from eitbayes.montecarlo.metric import Metric
+from eitbayes.montecarlo.parallel import Mapper, in_blocks
+
+_DIVERGENT_ENERGY = 1000.0
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+# Random step sizes let a chain leave a place that is too curved for the usual step.
+_STEP_JITTER = (0.6, 1.2)
+
+
+class Transition(NamedTuple):
+    """One step, with what warm-up needs to know of it."""
+
+    state: State
+    info: Info
+    straightness: Array  # (chain,) cosine between the last velocity and the whole move
+
+
+@dataclass(frozen=True)
+class Hamiltonian:
+    """A kernel with a dense metric. `step_size` may differ among chains; the step count may not.
+
+    `duration` is the mean length of a trajectory, in units in which the metric has variance 1.
+    """
+
+    target: WithGradient
+    metric: Metric
+    step_size: float | Array
+    duration: float
+    max_steps: int = 256
+    mapper: Mapper = field(default=map)
+
+    def __call__(
+        self, rngs: Sequence[Generator], state: State, iteration: int
+    ) -> tuple[State, Info]:
+        """Advance every chain by one trajectory."""
+        return self.transition(rngs, state, iteration)[:2]
+
+    def transition(self, rngs: Sequence[Generator], state: State, iteration: int) -> Transition:
+        """Advance every chain by one trajectory, and say how far each had turned."""
+        # An even spread of lengths avoids resonance, and needs no shared random stream.
+        length = self.duration * (0.4 + 1.2 * (iteration * _GOLDEN_RATIO % 1))
+        steps = int(np.clip(np.ceil(length / np.median(self.step_size)), 1, self.max_steps))
+        step_size = self.step_size * np.array([rng.uniform(*_STEP_JITTER) for rng in rngs])
+        white = normal_rows(rngs, state.position.shape[1])
+        integrate = partial(leapfrog, self.target, self.metric.covariance, steps)
+        *end, momentum = in_blocks(integrate, self.mapper)(
+            state.position, state.gradient, white @ self.metric.whitening, step_size[:, None]
+        )
+        proposal = State(*end)
+        with np.errstate(all="ignore"):
+            last_white = momentum @ self.metric.root
+            kinetic_gain = 0.5 * (np.sum(last_white**2, axis=1) - np.sum(white**2, axis=1))
+            log_ratio = proposal.log_density - state.log_density - kinetic_gain
+            moved = (proposal.position - state.position) @ self.metric.whitening.T
+            norms = np.linalg.norm(moved, axis=1) * np.linalg.norm(last_white, axis=1)
+            straightness = np.nan_to_num(np.sum(moved * last_white, axis=1) / norms)
+        # Ending outside the support is a plain rejection, unless the momentum blew up as well.
+        error = np.where(np.isneginf(proposal.log_density), kinetic_gain, -log_ratio)
+        state, acceptance = accept_or_stay(rngs, state, proposal, log_ratio)
+        return Transition(state, Info(acceptance, ~(error < _DIVERGENT_ENERGY), steps), straightness)
+
+
+def leapfrog(
+    target: WithGradient, covariance: Array, steps: int,
+    position: Array, gradient: Array, momentum: Array, step_size: Array,
+) -> tuple[Array, Array, Array, Array]:  # fmt: skip
+    """The position, log density, gradient and momentum after `steps` steps."""
+    with np.errstate(all="ignore"):
+        momentum = momentum - step_size / 2 * gradient
+        for _ in range(steps):
+            momentum += step_size * gradient
+            position = position + step_size * (momentum @ covariance)
+            log_density, gradient = target(position)
+        return position, log_density, gradient, momentum + step_size / 2 * gradient

@@ -1,0 +1,81 @@
+"""Tuning Hamiltonian Monte Carlo. It returns a kernel, which then stays fixed."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from eitbayes.arrays import Array
+from eitbayes.montecarlo.chain import State
+from eitbayes.montecarlo.hmc import Hamiltonian
+from eitbayes.montecarlo.metric import Metric
+from eitbayes.progress import Progress, Status, silent
+
+Curvature = Callable[[Array], Array]  # (parameter,) -> a positive definite negative Hessian
+
+# Iterations between updates of the metric. Many chains tune in few iterations.
+_WINDOWS = (12, 10, 14, 14)
+_DESCENT_STEPS = 6
+_ACCEPTANCE = 0.8
+# A round Gaussian has this straightness after about a third of an orbit.
+_STRAIGHTNESS = 0.4
+_CURVATURE_POINTS = 16
+
+
+def warm_up(
+    kernel: Hamiltonian,
+    rngs: Sequence[Generator],
+    state: State,
+    curvature: Curvature | None = None,
+    effort: int = 1,
+    deadline: float = np.inf,
+    progress: Progress = silent,
+) -> tuple[Hamiltonian, State]:
+    """Tune the metric, the step size and the duration, in `effort` times the usual iterations.
+
+    The metric is the mean of `curvature` over the chains, corrected by the draws' covariance.
+    Warm-up stops early once `time.monotonic()` passes `deadline`.
+    """
+    iteration, total, max_steps = 0, effort * sum(_WINDOWS), kernel.max_steps
+    for number, window in enumerate(_WINDOWS):
+        descending = number == 0
+        kernel = replace(kernel, max_steps=_DESCENT_STEPS if descending else max_steps)
+        positions = []
+        for count in range(effort * window):
+            if time.monotonic() > deadline:
+                return kernel, state
+            state, info, straightness = kernel.transition(rngs, state, iteration)
+            positions.append(state.position)
+            iteration += 1
+            if descending:
+                # Far from the bulk, each chain needs a step of its own.
+                change = np.where(info.acceptance > 0.5, 1.6, 0.3)
+                kernel = replace(kernel, step_size=np.minimum(kernel.step_size * change, 1.0))
+            else:
+                kernel = _nudge(kernel, info.acceptance, straightness, 1.5 / np.sqrt(1 + count))
+            health = f"step {np.median(kernel.step_size):.2g}, accepted {info.acceptance.mean():.0%}"
+            progress(Status("Warming up", iteration / total, health))
+        if number < len(_WINDOWS) - 1:
+            metric = _next_metric(kernel, np.array(positions), curvature, descending)
+            kernel = replace(kernel, metric=metric, step_size=float(np.median(kernel.step_size)))
+    return kernel, state
+
+
+def _nudge(kernel: Hamiltonian, acceptance: Array, straightness: Array, rate: float) -> Hamiltonian:
+    step_size = kernel.step_size * np.exp(rate * (acceptance.mean() - _ACCEPTANCE))
+    # Weighted by acceptance, since a failed trajectory says nothing of how far to go.
+    duration = kernel.duration * np.exp(rate * np.mean(acceptance * (straightness - _STRAIGHTNESS)))
+    duration = np.clip(duration, step_size, step_size * kernel.max_steps)
+    return replace(kernel, step_size=step_size, duration=float(duration))
+
+
+def _next_metric(
+    kernel: Hamiltonian, positions: Array, curvature: Curvature | None, descending: bool
+) -> Metric:
+    metric = kernel.metric
+    if curvature is not None:
+        points = positions[-1, :: max(1, positions.shape[1] // _CURVATURE_POINTS)]
+        metric = Metric.from_curvature(sum(kernel.mapper(curvature, points)) / len(points))
+    return metric if descending else metric.corrected_by(np.concatenate(positions))

@@ -1,0 +1,96 @@
+"""Objects: connected regions that are resistive or conductive against the background."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from eitbayes.arrays import Array, Mask
+from eitbayes.geometry.basis import Basis
+from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.mesh import Mesh
+
+KINDS = {"resistive": -1, "conductive": 1}
+INTERVAL = (0.05, 0.95)
+_LISTED = 0.5
+# An object must hold a block of 3 × 3 of these pixels, a sixteenth of the body across.
+# Anything narrower is a ripple beside a strong object, far below what the electrodes resolve.
+_PIXELS = 48
+_WITHIN_A_DRAW = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+class Found(NamedTuple):
+    """One object, draw by draw."""
+
+    kind: str
+    probability: float
+    centre: Array  # (draw, d) in m, NaN where the draw lacks the object
+    size: Array  # (draw,) in m², 0 where the draw lacks the object
+    blurred: bool = True  # the prior blurs edges, so the size is only apparent
+
+    def summary(self) -> dict[str, Any]:
+        """Its entry in summary.json. One draw alone, the MAP, gives no probability or interval."""
+        exists, sampled = self.size > 0, len(self.size) > 1
+        centre, size = self.centre[exists], self.size[exists]
+        return {
+            "kind": self.kind,
+            "probability": self.probability if sampled else None,
+            "centre": centre.mean(axis=0).tolist(),
+            "centre_interval": np.quantile(centre, INTERVAL, axis=0).T.tolist() if sampled else None,
+            "size": float(size.mean()),
+            "size_interval": (
+                np.quantile(size, INTERVAL).tolist() if sampled and not self.blurred else None
+            ),
+            "size_is_apparent": self.blurred,
+        }
+
+
+def find_objects(
+    mesh: Mesh, basis: Basis, conductivity: Array, background: Array, factor: float
+) -> list[Found]:
+    """The objects in draws (draw, coefficient) that differ from `background` (draw,) by `factor`.
+
+    An object's probability is the share of the draws in which it covers its surest block.
+    """
+    grid = Grid(mesh, _PIXELS)
+    relative = (conductivity / background[:, None]).astype(np.float32)
+    field = (basis.at(grid.points).astype(np.float32) @ relative.T).T
+    log_ratio = grid.image(np.log(field), outside=0.0)
+    return [
+        found
+        for kind, sign in KINDS.items()
+        for found in _of_kind(kind, sign * log_ratio - float(np.log(factor)), grid)
+    ]
+
+
+def _of_kind(kind: str, excess: Array, grid: Grid) -> list[Found]:
+    """`excess` (draw, row, column) is positive where a draw is of this kind."""
+    probability = _block_centres(excess > 0).mean(axis=0)
+    cores, count = ndimage.label(probability >= _LISTED, np.ones((3, 3)))
+    if count == 0:
+        return []
+    # Where a draw joins two objects, each keeps the part that is nearer to it.
+    nearest = ndimage.distance_transform_edt(cores == 0, return_distances=False, return_indices=True)
+    territory = cores[tuple(nearest)]
+    found = []
+    for number in range(1, count + 1):
+        core = cores == number
+        regions, total = ndimage.label((excess > 0) & (territory == number), _WITHIN_A_DRAW)
+        touches_core = np.zeros(total + 1, dtype=bool)
+        touches_core[regions[:, core]] = True
+        touches_core[0] = False
+        member = touches_core[regions]
+        # Weighting by contrast keeps faint fringes from pulling the centre.
+        weight = excess * member
+        moments = np.column_stack([weight.sum(axis=1) @ grid.x, weight.sum(axis=2) @ grid.y])
+        with np.errstate(invalid="ignore"):
+            centre = moments / weight.sum(axis=(1, 2))[:, None]
+        size = member.sum(axis=(1, 2)) * grid.pixel_width**2
+        found.append(Found(kind, float(probability[core].max()), centre, size))
+    return found
+
+
+def _block_centres(mask: Mask) -> Mask:
+    """The pixels whose whole 3 × 3 block is in `mask`."""
+    rows = mask[:, :-2] & mask[:, 1:-1] & mask[:, 2:]
+    return np.pad(rows[..., :-2] & rows[..., 1:-1] & rows[..., 2:], ((0, 0), (1, 1), (1, 1)))

@@ -1,0 +1,39 @@
+"""The set-ups of the public tanks, by name."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from eitbayes.errors import InputError
+from eitbayes.setup.schema import Setup
+
+_KIT4_DRIVES = [(k + 1, (k + step) % 16 + 1) for step in (1, 2, 3, 4) for k in range(16)]
+_KIT4_DRIVES += [(k, 1) for k in range(2, 17)]
+
+BUILT_IN: dict[str, dict[str, Any]] = {
+    "kit4": {
+        "body": {"shape": "disc", "radius": 0.14, "depth": 0.07},
+        "electrodes": {"count": 16, "width": 0.025, "first_angle": 90, "direction": "clockwise"},
+        "protocol": {"drive": _KIT4_DRIVES, "current": math.sqrt(2) * 1e-3, "driven": "kept"},
+    },
+    "ktc2023": {
+        "body": {"shape": "disc", "radius": 0.115, "depth": "unknown"},
+        "electrodes": {
+            "count": 32,
+            "width": 0.115 * math.pi / 32,
+            "first_angle": 90,
+            "direction": "anticlockwise",
+        },
+    },
+}
+
+
+def find_setup(name: str | Path) -> Setup:
+    """A built-in set-up, or the one in a TOML file."""
+    if isinstance(name, str) and name.lower() in BUILT_IN:
+        return Setup.checked(BUILT_IN[name.lower()], name)
+    if not Path(name).exists():
+        raise InputError(
+            f"set-up {name}: no such file. Expected a TOML file or one of {', '.join(BUILT_IN)}"
+        )
+    return Setup.read(Path(name))

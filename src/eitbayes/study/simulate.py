@@ -1,0 +1,77 @@
+"""Readings of a known body."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from eitbayes.arrays import rms
+from eitbayes.errors import InputError
+from eitbayes.forward.model import ForwardModel
+from eitbayes.geometry.protocol import Protocol
+from eitbayes.model.nuisance import typical_contacts
+from eitbayes.model.readout import channel_of
+from eitbayes.setup.phantom import Phantom
+from eitbayes.setup.recording import Recording
+from eitbayes.setup.table import Number, Table
+from eitbayes.study.load import SetupLike, as_setup, load
+
+PhantomLike = str | PathLike[str] | Mapping[str, Any] | Phantom
+
+# Not a whole number, so that the two meshes share no nodes but the electrodes' ends.
+_FINER = 2.3
+_NOISE_FLOOR = 0.1  # of `noise` times the rms reading
+
+
+class _Errors(Table):
+    noise: Annotated[Number, Field(ge=0, le=1)]
+    gain_error: Annotated[Number, Field(ge=0, le=0.5)]
+    seed: Annotated[int, Field(ge=0)]
+
+
+def as_phantom(phantom: PhantomLike) -> Phantom:
+    """A phantom from a TOML file or the same keys as a dictionary."""
+    if isinstance(phantom, str | PathLike):
+        return Phantom.read(Path(phantom))
+    return Phantom.checked(phantom, "phantom")
+
+
+def simulate(
+    phantom: PhantomLike,
+    setup: SetupLike,
+    *,
+    protocol: Protocol | None = None,
+    noise: float = 0.005,
+    gain_error: float = 0.0,
+    seed: int = 0,
+) -> tuple[Recording, Recording]:
+    """Recordings of a phantom and of its background alone, from a finer, quadratic mesh.
+
+    `noise` is each reading's standard deviation as a share of its size, above a small floor.
+    `gain_error` is that of each channel's and each pattern's gain, which both recordings share.
+    """
+    _Errors.checked({"noise": noise, "gain_error": gain_error, "seed": seed}, "options")
+    truth, rig = as_phantom(phantom), as_setup(setup)
+    if protocol is None and rig.protocol is None:
+        raise InputError("a simulation needs a [protocol] table in the set-up")
+    used = protocol or rig.protocol.build(rig.electrodes.count)  # type: ignore[union-attr]
+    mesh = rig.mesh(_FINER)
+    choices = truth.contact_impedance, rig.electrodes.known_contacts
+    contacts = next(
+        (each for each in choices if each is not None), typical_contacts(mesh, truth.background)
+    )
+    sigma = truth.conductivity(mesh.cell_centres)
+    voltages = ForwardModel(mesh, used, contacts, order=2).voltages(
+        [sigma, np.full_like(sigma, truth.background)]
+    )
+    rng = np.random.default_rng(seed)
+    channel = channel_of(used.weights)
+    voltages *= 1 + gain_error * rng.standard_normal(channel.max() + 1)[channel]
+    voltages *= 1 + gain_error * rng.standard_normal((len(channel), 1))
+    floor = _NOISE_FLOOR * rms(voltages[1, ~used.missing])
+    voltages += noise * np.hypot(voltages, floor) * rng.standard_normal(voltages.shape)
+    data, reference = (load(each * (rig.data.gain or 1.0), rig, protocol) for each in voltages)
+    return data, reference
