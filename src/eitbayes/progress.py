@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+COMPILING = "Compiling"  # a stage that interrupts the others, on the first run only
+
 
 class Status(NamedTuple):
     """A stage, the share of it that is done, and how it is going."""

@@ -18,7 +18,9 @@ class ForwardModel:
     `order` 2 gives quadratic elements, which are slower and several times as accurate.
     """
 
-    def __init__(self, mesh: Mesh, protocol: Protocol, contact_impedance: ArrayLike, order: int = 1):
+    def __init__(
+        self, mesh: Mesh, protocol: Protocol, contact_impedance: ArrayLike, order: int = 1
+    ):
         if order not in (1, 2):
             raise InputError(f"order: expected 1 (linear elements) or 2 (quadratic), found {order}")
         check_electrode_count(mesh, protocol)

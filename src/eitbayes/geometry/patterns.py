@@ -53,8 +53,8 @@ def named_protocol(
                 f"found {len(measurements)}"
             )
         measurements = np.array([np.roll(measurements, -row.argmax(), axis=0) for row in currents])
-    touches_drive = ((measurements != 0) & (currents[:, None] != 0)).any(axis=-1)
-    return Protocol(current * currents, measurements, None if keep_driven else touches_drive)
+    full = Protocol(current * currents, measurements)
+    return full if keep_driven else Protocol(full.currents, measurements, missing=full.driven)
 
 
 def _step(name: str, count: int) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eitbayes.arrays import Array, finite_array
+from eitbayes.arrays import Array, Mask, finite_array
 from eitbayes.errors import InputError
 
 _BALANCE_TOLERANCE = 1e-6
@@ -38,6 +38,11 @@ class Protocol:
     def weights(self) -> Array:
         """The electrode weights of every reading, (patterns, readings, L)."""
         return np.broadcast_to(self.measurements, (*self.shape, self.electrode_count))
+
+    @property
+    def driven(self) -> Mask:
+        """The readings (patterns, readings) that use an electrode while it carries current."""
+        return ((self.weights != 0) & (self.currents[:, None] != 0)).any(axis=-1)
 
     def read(self, resistance: Array) -> Array:
         """Readings (..., patterns, readings) in V, NaN where missing.

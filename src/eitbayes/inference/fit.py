@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Body, Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout, pack
-from eitbayes.model.smooth import uniform_prior
+from eitbayes.model.smooth import BACKGROUND_SPREAD, uniform_prior
 
 _MAX_ITERATIONS = 200
 _MAX_LEVEL_UPDATES = 25
@@ -79,19 +79,32 @@ class Fitter:
         self, readings: Array, make_prior: Callable[[float], Prior], reference: Array | None = None
     ) -> Fit:
         """`make_prior` takes the background in S/m. A `reference` is of a uniform body."""
-        if reference is None:
-            background = self._rough_background(readings)
-            nuisance = Nuisance.absolute(self._mesh, background, self._contacts)
-            return self._optimise(make_prior(background), nuisance, readings, None)
+        if reference is not None:
+            return self._fit_change(readings, make_prior, self.fit_uniform(reference))
+        fit = self._fit_alone(readings, make_prior)
+        readout, predictor = self._readout, fit.posterior.predictor
+        if self._contacts is not None or not readout.protocol.driven[readout.present].any():
+            return fit
+        own, eta = np.split(fit.mode, [predictor.prior.size])
+        predictor = Predictor(self._mesh, predictor.prior, predictor.nuisance.narrowed(eta))
+        start = np.r_[own, np.zeros(len(eta))]
+        return self._optimise(predictor, start, readings, fit.instrument, fit.model_error, None)
+
+    def fit_uniform(self, readings: Array) -> Fit:
+        """The best body of one conductivity."""
         one_cell = Basis(self._mesh.nodes, self._mesh.cells[:1], linear=False)
-        empty = self.fit(reference, lambda background: uniform_prior(one_cell, background))
-        level = empty.posterior.prior.parameterisation
-        slope = level.jacobian_product(empty.mode[:1], 1 / empty.body.conductivity)[0, 0]
-        spread = slope * np.sqrt(inverse(empty.posterior.curvature(empty.mode))[0, 0])
-        known = self._contacts is not None
-        nuisance = Nuisance.after_reference(empty.body.contact_impedance[0], known, spread)
+        return self._fit_alone(readings, partial(uniform_prior, one_cell))
+
+    def _fit_alone(self, readings: Array, make_prior: Callable[[float], Prior]) -> Fit:
+        background = self._rough_background(readings)
+        nuisance = Nuisance.absolute(self._mesh, background, self._contacts)
+        return self._begin(make_prior(background), nuisance, readings, None)
+
+    def _fit_change(self, readings: Array, make_prior: Callable[[float], Prior], empty: Fit) -> Fit:
+        spread = BACKGROUND_SPREAD * np.sqrt(inverse(empty.posterior.curvature(empty.mode))[0, 0])
+        nuisance = empty.posterior.predictor.nuisance.after(empty.mode[1:], spread)
         prior = make_prior(float(empty.body.conductivity[0, 0]))
-        return self._optimise(prior, nuisance, readings - reference, empty)
+        return self._begin(prior, nuisance, readings - empty.readings, empty)
 
     def _rough_background(self, readings: Array) -> float:
         ones = np.ones((1, len(self._mesh.cells)))
@@ -100,23 +113,36 @@ class Fitter:
 
     def _instrument(self, readings: Array, reference: Fit | None) -> Instrument:
         if self._noise is None:
-            return estimate_instrument(self._readout, readings, None if reference is None else self._readout.read(reference.resistance))
+            return estimate_instrument(
+                self._readout,
+                readings,
+                None if reference is None else self._readout.read(reference.resistance),
+            )
         # A change carries the noise of both recordings.
         noise = self._noise if reference is None else GaussianNoise(2 * self._noise.own)
         reduction = noise.regress(self._readout.design, readings).reduction
         return Instrument(noise, reduction, {}, np.array([], dtype=int))
 
-    def _optimise(
+    def _begin(
         self, prior: Prior, nuisance: Nuisance, readings: Array, reference: Fit | None
     ) -> Fit:
-        readout, predictor = self._readout, Predictor(self._mesh, prior, nuisance)
+        predictor = Predictor(self._mesh, prior, nuisance)
         instrument = self._instrument(readings, reference)
-        reduction = instrument.reduction
         subtracted = None if reference is None else reference.resistance
-        error = ModelError(readout, instrument, subtracted) if self._noise is None else None
-        baseline = np.zeros(readout.projection.shape[1]) if subtracted is None else subtracted
-        posterior = Posterior(predictor, GaussianLikelihood.reduced(readout, reduction, -baseline))
-        theta, evidence_gain = posterior.start, 0.0
+        error = ModelError(self._readout, instrument, subtracted) if self._noise is None else None
+        return self._optimise(predictor, predictor.start, readings, instrument, error, reference)
+
+    def _optimise(
+        self, predictor: Predictor, theta: Array, readings: Array, instrument: Instrument,
+        error: ModelError | None, reference: Fit | None,
+    ) -> Fit:  # fmt: skip
+        """Alternate Gauss–Newton steps with updates of the error levels and the mesh correction."""
+        readout, reduction = self._readout, instrument.reduction
+        baseline = 0.0 if reference is None else reference.resistance
+        unfitted = GaussianLikelihood.reduced(
+            readout, reduction, np.zeros(readout.projection.shape[1])
+        )
+        posterior = Posterior(predictor, unfitted)
         for iteration in range(_MAX_ITERATIONS):
             packed, jacobian = predictor.linearise(theta)
             accurate = self._accurate_resistance(predictor, theta)
@@ -124,7 +150,9 @@ class Fitter:
             evidence_gain = 0.0
             if error and iteration < _MAX_LEVEL_UPDATES:
                 residual = reduction.estimate - readout.projection @ (packed + offset)
-                shift, explainable = _prior_predictive(posterior, theta, readout.projection @ jacobian)
+                shift, explainable = _prior_predictive(
+                    posterior, theta, readout.projection @ jacobian
+                )
                 evidence_gain = error.update(accurate, residual - shift, explainable)
                 covariance = instrument.reduction.covariance + error.covariance
                 reduction = reduction._replace(covariance=covariance)

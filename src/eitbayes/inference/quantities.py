@@ -8,7 +8,7 @@ from scipy import sparse
 from eitbayes.arrays import Array
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.fit import Fit
-from eitbayes.results.objects import Found, find_objects
+from eitbayes.results.objects import Found, background_of, find_objects
 
 
 class Quantities:
@@ -29,7 +29,7 @@ class Quantities:
         values = {
             "conductivity": body.conductivity,
             "conductivity_at_probes": at_probes,
-            "background": np.median(at_probes, axis=1),
+            "background": background_of(at_probes, self._object_factor),
         }
         contacts = {"contact_impedance": body.contact_impedance}
         if (reference := self._fit.reference) is not None:

@@ -11,7 +11,6 @@ from eitbayes.linalg.lanes import LANES, Lanes, broadcast, load, sqrt, store
 from eitbayes.linalg.schedule import Schedule
 
 
-
 @inlined
 def _tile(
     left: Array, row_0: int, row_1: int, right: Array, column_0: int, column_1: int,

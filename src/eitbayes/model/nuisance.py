@@ -1,76 +1,92 @@
 """Unknowns of no interest: the contact impedances, and the level of the reference."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
-from eitbayes.arrays import Array, Mask
+from eitbayes.arrays import Array
 from eitbayes.geometry.mesh import Mesh
 
-# Contact impedance times conductivity, over an electrode's width. Metal in saline is near 0.001
-# and an electrode on skin near 1.
+# Contact impedance times conductivity, over an electrode's width. Metal in saline is below this,
+# and an electrode on skin is near 1.
 _TYPICAL_CONTACT = 0.03
-# Spreads of the log, downwards: the part common to all electrodes, and each one's own.
-_UNKNOWN_SPREAD = (0.7, 0.25)
-_DRIFT_SPREAD = (0.1, 0.1)
+# The grade of a contact: its mean, and the spreads common to all electrodes and of each one.
+_MEAN_GRADE = 1.0
+_UNKNOWN_SPREAD = (1.3, 0.4)
+_DRIFT_SPREAD = (0.15, 0.15)
+_FITTED_SPREAD = (0.25, 0.2)
+_LEAST_FITTED_GRADE = 0.7
+_KNEE = 4.0
+_LEAST = 1e-3  # of the typical contact; far smaller ones would cost the solver digits
 
 
 @dataclass(frozen=True)
 class Nuisance:
     """Standard normal parameters η that set the L contact impedances and one scale.
 
-    A contact can be far worse than usual, but cannot be told from perfect once it is good. So
-    its logarithm spreads three times as far upwards as downwards.
+    A contact is `unit` times a function of its Gaussian grade: near zero below grade 0, then
+    linear, then exponential. The readings are linear in a small contact impedance, so a
+    log-normal one would bend the posterior.
 
     The scale multiplies the resistance matrix. Comparing with a reference fixes only the ratio
     of the two conductivities, so σ is as uncertain as the reference's own, which is its fitted
     value times this scale.
     """
 
-    median: Array  # (L + 1,): Ω·m², then 1
-    loading: Array  # (L + 1, parameter), of the logarithms
-
-    @classmethod
-    def around(
-        cls, contacts: Array, spread: tuple[float, float] | None, scale_spread: float = 0.0
-    ) -> "Nuisance":
-        """Contacts (L,) in Ω·m², known if `spread` is None, and a scale near 1."""
-        common, own = spread or (0.0, 0.0)
-        loading = np.column_stack(
-            [
-                np.r_[np.full(len(contacts), common), 0.0],
-                np.diag(np.r_[np.full(len(contacts), own), scale_spread]),
-            ]
-        )
-        return cls(np.r_[contacts, 1.0], loading[:, loading.any(axis=0)])
+    unit: Array  # (L,) in Ω·m²
+    centre: Array  # (L + 1,) the mean grades, then the mean log scale
+    loading: Array  # (L + 1, parameter)
 
     @classmethod
     def absolute(cls, mesh: Mesh, background: float, known: Array | None) -> "Nuisance":
         """For a recording on its own, with contacts that are `known` (L,) or not."""
+        count = len(mesh.electrodes)
+        centre = np.r_[np.full(count, _MEAN_GRADE), 0.0]
         if known is not None:
-            return cls.around(known, None)
-        return cls.around(typical_contacts(mesh, background), _UNKNOWN_SPREAD)
+            return cls(known / _impedance(centre[:-1])[0], centre, _loading(count, 0.0, 0.0, 0.0))
+        return cls(
+            typical_contacts(mesh, background), centre, _loading(count, *_UNKNOWN_SPREAD, 0.0)
+        )
 
-    @classmethod
-    def after_reference(cls, contacts: Array, known: bool, scale_spread: float) -> "Nuisance":
-        """For a recording whose reference had these `contacts`, which may have drifted since."""
-        return cls.around(contacts, None if known else _DRIFT_SPREAD, scale_spread)
+    def narrowed(self, eta: Array) -> "Nuisance":
+        """Centred on the contacts that `eta` fitted, and about as wide as a fit leaves them.
 
-    def values(self, eta: Array) -> Array:
-        """(..., parameter) -> (..., L + 1)."""
-        return self.median * np.exp((eta + self._skewed * (eta + np.hypot(1, eta) - 1)) @ self.loading.T)
+        Where readings depend strongly on the contacts, the wide prior adds only a long, bent
+        tail towards perfect contact, which holds the sampler up and hardly changes the image.
+        """
+        grades = np.maximum((self.centre + self.loading @ eta)[:-1], _LEAST_FITTED_GRADE)
+        return Nuisance(self.unit, np.r_[grades, 0.0], _loading(len(grades), *_FITTED_SPREAD, 0.0))
 
-    def pullback(self, eta: Array, by_log: Array) -> Array:
-        """From a gradient by the logarithms of the values to one by η."""
-        return by_log @ self.loading * (1 + self._skewed * (1 + eta / np.hypot(1, eta)))
+    def after(self, eta: Array, scale_spread: float) -> "Nuisance":
+        """For a recording whose reference was fitted by `eta`. Unknown contacts may have drifted."""
+        drift = _DRIFT_SPREAD if len(eta) else (0.0, 0.0)
+        loading = _loading(len(self.unit), *drift, scale_spread)
+        return Nuisance(self.unit, self.centre + self.loading @ eta, loading)
 
-    @cached_property
-    def _skewed(self) -> Mask:
-        return self.loading[-1] == 0
+    def values(self, eta: Array) -> tuple[Array, Array]:
+        """(batch, parameter) -> contact impedances (batch, L) in Ω·m², and scales (batch, 1)."""
+        grades = self.centre + eta @ self.loading.T
+        return self.unit * _impedance(grades[:, :-1])[0], np.exp(grades[:, -1:])
+
+    def pullback(self, eta: Array, by_contact: Array, by_log_scale: Array) -> Array:
+        """From gradients (rows, L) and (rows, 1) to one by η."""
+        slope = self.unit * _impedance((self.centre + eta @ self.loading.T)[..., :-1])[1]
+        return np.concatenate([by_contact * slope, by_log_scale], axis=1) @ self.loading
 
 
 def typical_contacts(mesh: Mesh, background: float) -> Array:
     """A first guess (L,), in Ω·m², for a body of `background` S/m."""
     widths = (mesh.electrode_areas / mesh.depth) ** (1 / (mesh.dimension - 1))
     return _TYPICAL_CONTACT * widths / background
+
+
+def _impedance(grade: Array) -> tuple[Array, Array]:
+    """The contact impedance of a grade, in typical contacts, and its derivative."""
+    positive = np.logaddexp(0.0, _KNEE * grade) / _KNEE
+    return _LEAST + np.sinh(positive), np.cosh(positive) * expit(_KNEE * grade)
+
+
+def _loading(count: int, common: float, own: float, scale: float) -> Array:
+    columns = np.column_stack([[common] * count + [0.0], np.diag([own] * count + [scale])])
+    return columns[:, columns.any(axis=0)]

@@ -21,7 +21,6 @@ class Posterior:
         own = self.prior.parameterisation
         free = np.full(self.size - self.prior.size, np.inf)
         self.box = Box(np.r_[own.low, -free], np.r_[own.high, free])
-        self.start = np.r_[own.start, np.zeros(len(free))]
 
     @np.errstate(all="ignore")
     def log_joint(self, theta: Array) -> Array:
@@ -50,7 +49,7 @@ class Posterior:
         packed, pullback = self.predictor.with_pullback(body)
         log_likelihood, seeds = self.likelihood.with_gradient(packed)
         log_density = log_likelihood + self._log_prior(theta, body)
-        gradient = self._total_gradient(theta, body, *pullback(seeds))
+        gradient = self._total_gradient(theta, body, pullback(seeds))
         if (bounded := self.box.bounded).size:
             log_slopes = self.box.log_slopes(position)
             log_density += log_slopes.sum(axis=1)
@@ -77,25 +76,23 @@ class Posterior:
     def prior_expansion(self, theta: Array) -> tuple[Array, Array]:
         """The gradient and curvature of the log prior at one θ."""
         own, body = self.prior.size, self.predictor.body(theta[None])
-        no_pull = np.zeros_like(body.conductivity), np.zeros((1, len(self.predictor.nuisance.median)))
+        no_pull = Body(*map(np.zeros_like, body))
         curvature = np.eye(self.size)
         curvature[:own, :own] = self.prior.curvature(theta[:own])
-        return self._total_gradient(theta[None], body, *no_pull)[0], curvature
+        return self._total_gradient(theta[None], body, no_pull)[0], curvature
 
     def _log_prior(self, theta: Array, body: Body) -> Array:
         own, nuisance = theta[:, : self.prior.size], theta[:, self.prior.size :]
         log_nuisance = -0.5 * (np.sum(nuisance**2, axis=1) + nuisance.shape[1] * np.log(2 * np.pi))
         return self.prior.log_density(own, body.conductivity) + log_nuisance
 
-    def _total_gradient(
-        self, theta: Array, body: Body, by_sigma: Array, by_log: Array
-    ) -> Array:
+    def _total_gradient(self, theta: Array, body: Body, by_body: Body) -> Array:
         own, nuisance = theta[:, : self.prior.size], theta[:, self.prior.size :]
         by_own, prior_by_sigma = self.prior.gradients(own, body.conductivity)
         pulled = self.prior.parameterisation.pullback(
-            own, body.conductivity, by_sigma + prior_by_sigma
+            own, body.conductivity, by_body.conductivity + prior_by_sigma
         )
-        by_nuisance = self.predictor.nuisance.pullback(nuisance, by_log)
+        by_nuisance = self.predictor.nuisance.pullback(nuisance, *by_body[1:])
         return np.concatenate([by_own + pulled, by_nuisance - nuisance], axis=1)
 
 

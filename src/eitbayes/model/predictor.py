@@ -31,31 +31,29 @@ class Predictor:
         self.mesh, self.prior, self.nuisance = mesh, prior, nuisance
         self.to_cells = prior.basis.at(mesh.cell_centres)
         self.size = prior.size + nuisance.loading.shape[1]
+        self.start = np.r_[prior.parameterisation.start, np.zeros(self.size - prior.size)]
         self.solves = 0
         self._resistance = ResistanceMap(mesh, self.to_cells)
 
     def body(self, theta: Array) -> Body:
         """The bodies of θ (batch, parameter)."""
-        values = self.nuisance.values(theta[:, self.prior.size :])
         sigma = self.prior.parameterisation.conductivity(theta[:, : self.prior.size])
-        return Body(sigma, values[:, :-1], values[:, -1:])
+        return Body(sigma, *self.nuisance.values(theta[:, self.prior.size :]))
 
     def resistance(self, body: Body) -> Array:
         """(batch, packed) in Ω."""
         self._count(len(body.scale))
         return body.scale * pack(self._resistance.evaluate(*body[:2]))
 
-    def with_pullback(self, body: Body) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-        """The resistances, and a function from dℓ/d(packed) to dℓ/dσ and dℓ/d(log nuisance)."""
+    def with_pullback(self, body: Body) -> tuple[Array, Callable[[Array], Body]]:
+        """The resistances, and a function from dℓ/d(packed) to dℓ/d(σ, contacts, log scale)."""
         self._count(len(body.scale))
         matrices, back = self._resistance.with_pullback(*body[:2])
         packed = body.scale * pack(matrices)
 
-        def pullback(seeds: Array) -> tuple[Array, Array]:
-            by_sigma, by_contact = back(upper_triangular(body.scale * seeds))
-            by_scale = np.sum(seeds * packed, axis=1, keepdims=True)
-            by_log = np.concatenate([by_contact * body.contact_impedance, by_scale], axis=1)
-            return by_sigma, by_log
+        def pullback(seeds: Array) -> Body:
+            by_log_scale = np.sum(seeds * packed, axis=1, keepdims=True)
+            return Body(*back(upper_triangular(body.scale * seeds)), by_log_scale)
 
         return packed, pullback
 
@@ -64,9 +62,12 @@ class Predictor:
         self._count(1)
         sigma, contacts, scale = (each[0] for each in self.body(theta[None]))
         packed, by_sigma, by_contact = map(pack, self._resistance.with_jacobians(sigma, contacts))
-        by_prior = self.prior.parameterisation.jacobian_product(theta[: self.prior.size], by_sigma.T)
-        by_log = np.column_stack([by_contact.T * contacts, packed])
-        by_nuisance = self.nuisance.pullback(theta[self.prior.size :], by_log)
+        by_prior = self.prior.parameterisation.jacobian_product(
+            theta[: self.prior.size], by_sigma.T
+        )
+        by_nuisance = self.nuisance.pullback(
+            theta[self.prior.size :], by_contact.T, packed[:, None]
+        )
         return scale * packed, scale * np.column_stack([by_prior, by_nuisance])
 
     def _count(self, bodies: int) -> None:

@@ -9,11 +9,11 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.model.fields import LogGaussianField
 from eitbayes.model.prior import Bounds, Prior
 
-DEFAULT_LENGTH = 0.15  # of the body's width
-DEFAULT_CONTRAST = 2.0
+DEFAULT_LENGTH = 0.13  # of the body's width
+DEFAULT_CONTRAST = 2.3
 DEFAULT_RANGE = 1e4  # the bounds are this factor either side of the background
 BACKGROUND_SPREAD = 1.0  # standard deviation of the log of the overall level
-_NODES_PER_LENGTH = 3.3
+_NODES_PER_LENGTH = 2.9
 _SPACING_LIMITS = (1 / 44, 1 / 16)  # of the body's width
 _KEPT_VARIANCE = 0.99
 

@@ -69,7 +69,9 @@ class Hamiltonian:
         # Ending outside the support is a plain rejection, unless the momentum blew up as well.
         error = np.where(np.isneginf(proposal.log_density), kinetic_gain, -log_ratio)
         state, acceptance = accept_or_stay(rngs, state, proposal, log_ratio)
-        return Transition(state, Info(acceptance, ~(error < _DIVERGENT_ENERGY), steps), straightness)
+        return Transition(
+            state, Info(acceptance, ~(error < _DIVERGENT_ENERGY), steps), straightness
+        )
 
 
 def leapfrog(

@@ -37,12 +37,15 @@ class Metric:
         """Move towards the covariance of `draws` (draw, parameter), as far as they justify.
 
         If this metric were right, the draws' whitened variances would still scatter between
-        the Marchenko–Pastur edges. Only what lies beyond those edges is believed.
+        the Marchenko–Pastur edges. Only what lies beyond those edges is believed, less its bias.
         """
         white = (draws - draws.mean(axis=0)) @ self.whitening.T
         variances, directions = np.linalg.eigh(white.T @ white / len(draws))
-        scatter = np.sqrt(_DRAWS_PER_INDEPENDENT * draws.shape[1] / len(draws))
-        believed = np.maximum(variances / (1 + scatter) ** 2, 1.0)
-        if scatter < 1:
-            believed *= np.clip(variances / (1 - scatter) ** 2, 1e-4, 1.0)
-        return Metric(self.root @ directions * np.sqrt(believed))
+        crowding = _DRAWS_PER_INDEPENDENT * draws.shape[1] / len(draws)
+        beyond = np.abs(np.sqrt(np.abs(variances)) - 1) > np.sqrt(crowding)
+        # A true variance v is seen as v + crowding · v / (v − 1).
+        middle = (variances + 1 - crowding) / 2
+        true = middle + np.sign(variances - 1) * np.sqrt(np.maximum(middle**2 - variances, 0.0))
+        return Metric(
+            self.root @ directions * np.sqrt(np.where(beyond, np.maximum(true, 1e-4), 1.0))
+        )

@@ -19,8 +19,8 @@ Curvature = Callable[[Array], Array]  # (parameter,) -> a positive definite nega
 _WINDOWS = (12, 10, 14, 14)
 _DESCENT_STEPS = 6
 _ACCEPTANCE = 0.8
-# A round Gaussian has this straightness after about a third of an orbit.
-_STRAIGHTNESS = 0.4
+# A round Gaussian has this straightness after two fifths of an orbit.
+_STRAIGHTNESS = 0.3
 _CURVATURE_POINTS = 16
 
 
@@ -55,7 +55,9 @@ def warm_up(
                 kernel = replace(kernel, step_size=np.minimum(kernel.step_size * change, 1.0))
             else:
                 kernel = _nudge(kernel, info.acceptance, straightness, 1.5 / np.sqrt(1 + count))
-            health = f"step {np.median(kernel.step_size):.2g}, accepted {info.acceptance.mean():.0%}"
+            health = (
+                f"step {np.median(kernel.step_size):.2g}, accepted {info.acceptance.mean():.0%}"
+            )
             progress(Status("Warming up", iteration / total, health))
         if number < len(_WINDOWS) - 1:
             metric = _next_metric(kernel, np.array(positions), curvature, descending)

@@ -14,8 +14,12 @@ KINDS = {"resistive": -1, "conductive": 1}
 INTERVAL = (0.05, 0.95)
 _LISTED = 0.5
 # An object must hold a block of 3 × 3 of these pixels, a sixteenth of the body across.
-# Anything narrower is a ripple beside a strong object, far below what the electrodes resolve.
+# Anything narrower is a ripple, far below what the electrodes resolve.
 _PIXELS = 48
+# A smooth field overshoots beside a strong object. Within this many pixels of one, an object of
+# the other kind must also reach this share of its log contrast.
+_ECHO_REACH = 14
+_ECHO_SHARE = 0.25
 _WITHIN_A_DRAW = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
@@ -36,13 +40,26 @@ class Found(NamedTuple):
             "kind": self.kind,
             "probability": self.probability if sampled else None,
             "centre": centre.mean(axis=0).tolist(),
-            "centre_interval": np.quantile(centre, INTERVAL, axis=0).T.tolist() if sampled else None,
+            "centre_interval": np.quantile(centre, INTERVAL, axis=0).T.tolist()
+            if sampled
+            else None,
             "size": float(size.mean()),
             "size_interval": (
                 np.quantile(size, INTERVAL).tolist() if sampled and not self.blurred else None
             ),
             "size_is_apparent": self.blurred,
         }
+
+
+def background_of(values: Array, factor: float) -> Array:
+    """The median of each row (draw, point), leaving out what differs from it by `factor`."""
+    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
+    median = ordered[:, ordered.shape[1] // 2]
+    for _ in range(2):
+        first = (ordered < median[:, None] / factor).sum(axis=1)
+        stop = (ordered <= median[:, None] * factor).sum(axis=1)
+        median = ordered[rows, (first + stop) // 2]
+    return median
 
 
 def find_objects(
@@ -59,18 +76,22 @@ def find_objects(
     return [
         found
         for kind, sign in KINDS.items()
-        for found in _of_kind(kind, sign * log_ratio - float(np.log(factor)), grid)
+        for found in _of_kind(kind, sign * log_ratio, float(np.log(factor)), grid)
     ]
 
 
-def _of_kind(kind: str, excess: Array, grid: Grid) -> list[Found]:
-    """`excess` (draw, row, column) is positive where a draw is of this kind."""
-    probability = _block_centres(excess > 0).mean(axis=0)
+def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[Found]:
+    """`contrast` (draw, row, column) is above `threshold` where a draw is of this kind."""
+    echo = _ECHO_SHARE * ndimage.maximum_filter(-contrast.mean(axis=0), 2 * _ECHO_REACH + 1)
+    probability = _block_centres(contrast > np.maximum(threshold, echo)).mean(axis=0)
+    excess = contrast - threshold
     cores, count = ndimage.label(probability >= _LISTED, np.ones((3, 3)))
     if count == 0:
         return []
     # Where a draw joins two objects, each keeps the part that is nearer to it.
-    nearest = ndimage.distance_transform_edt(cores == 0, return_distances=False, return_indices=True)
+    nearest = ndimage.distance_transform_edt(
+        cores == 0, return_distances=False, return_indices=True
+    )
     territory = cores[tuple(nearest)]
     found = []
     for number in range(1, count + 1):

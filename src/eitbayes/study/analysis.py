@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -37,6 +38,10 @@ class Analysis:
         self.contacts = setup.electrodes.known_contacts if setup else None
         if contact_impedance is not None:
             self.contacts = contact_impedances(contact_impedance, len(mesh.electrodes))
+        self.setup = setup and setup.model_copy(update={"prior": self.prior_settings})
+        files = all(Path(each.source).is_file() for each in (recording, reference) if each)
+        # Whether one command could do the same.
+        self.repeatable = bool(setup and files and noise is None and contact_impedance is None)
         present = recording.shared_with(reference)
         given = None if noise is None else GaussianNoise.checked(noise, present)
         self.fit = Fitter(mesh, Readout(recording.protocol, present), self.contacts, given).fit(

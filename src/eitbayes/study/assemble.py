@@ -42,11 +42,19 @@ def assemble(analysis: Analysis, estimate: Estimate, options: dict[str, Any]) ->
         named = {name: ("quantity", each) for name, each in estimate.diagnostics._asdict().items()}
         error = monte_carlo_error(estimate.values["conductivity"])
         unit = {"units": analysis.recording.units}
-        groups["diagnostics"] = xr.Dataset(named | {"conductivity_mcse": ("coefficient", error, unit)})
+        groups["diagnostics"] = xr.Dataset(
+            named | {"conductivity_mcse": ("coefficient", error, unit)}
+        )
         superchain = superchain_of(groups["posterior"].sizes["chain"])
         groups["posterior"].coords["superchain"] = ("chain", superchain)
     for group in groups.values():
-        for axis, first in {"chain": 0, "draw": 0, "electrode": 1, "pattern": 1, "reading": 1}.items():
+        for axis, first in {
+            "chain": 0,
+            "draw": 0,
+            "electrode": 1,
+            "pattern": 1,
+            "reading": 1,
+        }.items():
             if axis in group.sizes:
                 group.coords[axis] = first + np.arange(group.sizes[axis])
     attributes = {
@@ -120,7 +128,8 @@ def _settings(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
         "version": version("eitbayes"),
         "data": recording.source,
         "reference": analysis.reference and analysis.reference.source,
-        "setup": recording.setup and recording.setup.to_toml(),
+        "setup": analysis.setup and analysis.setup.to_toml(),
+        "repeatable": analysis.repeatable,
         "prior": fit.posterior.prior.description,
         "object_factor": analysis.prior_settings.object_factor,
         "contacts_known": analysis.contacts is not None,

@@ -30,5 +30,7 @@ def demo(progress: Progress) -> Result:
     result = reconstruct(data, reference=reference, progress=progress)
     grid = Grid(data.mesh, 256)
     truth = grid.image(as_phantom(PHANTOM).conductivity(grid.points))
-    result.tree["truth"] = xr.Dataset({"conductivity": (("row", "column"), truth, {"units": "S/m"})})
+    result.tree["truth"] = xr.Dataset(
+        {"conductivity": (("row", "column"), truth, {"units": "S/m"})}
+    )
     return result

@@ -9,9 +9,7 @@ from numba.core import event
 from threadpoolctl import threadpool_limits
 
 from eitbayes.montecarlo.parallel import Mapper
-from eitbayes.progress import Progress, Status
-
-COMPILING = "Compiling"
+from eitbayes.progress import COMPILING, Progress, Status
 
 
 @contextmanager

@@ -16,8 +16,12 @@ REPORT_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
 
 
-def result_files(folder: str | Path) -> list[Path]:
-    """The three files of a run."""
+def check_folder(folder: str | Path, overwrite: bool) -> None:
+    """Refuse, before any work is done, a folder in which a result could not be saved."""
+    check_writable(_files(folder), overwrite)
+
+
+def _files(folder: str | Path) -> list[Path]:
     return [Path(folder, name) for name in (RESULT_FILE, REPORT_FILE, SUMMARY_FILE)]
 
 
@@ -39,7 +43,7 @@ class Result(Record):
         """Write result.nc, report.html and summary.json."""
         from eitbayes.report.page import render
 
-        tree, report, summary = result_files(folder)
+        tree, report, summary = _files(folder)
         text = json.dumps(self.summary, indent=2) + "\n"
         writers = {
             tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
@@ -49,7 +53,11 @@ class Result(Record):
         write_files(writers, overwrite)
 
     def export(
-        self, file: str | Path, pixels: int = 256, unconverged: bool = False, overwrite: bool = False
+        self,
+        file: str | Path,
+        pixels: int = 256,
+        unconverged: bool = False,
+        overwrite: bool = False,
     ) -> None:
         """Write `images` in the format that the name of `file` asks for."""
         write = writer_for(Path(file))

@@ -1,0 +1,67 @@
+"""Progress, messages and exit statuses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from eitbayes.errors import InputError
+from eitbayes.progress import COMPILING, Progress, Status
+
+if TYPE_CHECKING:
+    from eitbayes.study.result import Result
+
+BAD_INPUT, NOT_CONVERGED, DOES_NOT_FIT = 2, 3, 4
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn bad input into one message and its exit status."""
+    try:
+        yield
+    except InputError as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(BAD_INPUT) from None
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal, and otherwise one line for each stage."""
+    from rich import progress
+    from rich.console import Console
+
+    console, announced = Console(stderr=True, highlight=False), set()
+    columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
+    with progress.Progress(
+        *columns, "{task.fields[health]}", console=console, transient=True,
+        disable=not console.is_terminal,
+    ) as bar:  # fmt: skip
+        task = bar.add_task("Starting", total=1.0, health="")
+
+        def show(status: Status) -> None:
+            if status.stage not in announced:
+                announced.add(status.stage)
+                if status.stage == COMPILING:
+                    console.print("Compiling the solver. This happens only on the first run.")
+                elif not console.is_terminal:
+                    console.print(status.stage)
+            if status.stage != COMPILING:
+                done = min(status.done, 0.99)  # A full bar would stop its clock.
+                bar.update(task, description=status.stage, completed=done, health=status.health)
+
+        yield show
+
+
+def exit_status(result: "Result") -> int:
+    """0 if the result is an answer."""
+    if not result.fits:
+        return DOES_NOT_FIT
+    return 0 if result.has_answer else NOT_CONVERGED
+
+
+def conclude(result: "Result", report: Path) -> None:
+    """Print the verdict and where the report is, and exit accordingly."""
+    typer.echo(f"{result}\nReport: {report}")
+    raise typer.Exit(exit_status(result))

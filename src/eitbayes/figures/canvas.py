@@ -1,0 +1,53 @@
+"""What the figures share."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
+
+from eitbayes.geometry.mesh import Mesh
+
+_MARGIN = 0.1  # of the body's width, for the electrodes' numbers
+_MOST_NUMBERS = 32
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    """`ax`, or else the axes of a new pyplot figure."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(layout="constrained").add_subplot()
+
+
+def draw_body(mesh: Mesh, ax: Axes) -> None:
+    """The outline, the numbered electrodes and a scale bar."""
+    (x, y), side = mesh.bounding_cube
+    for facets, width in ((mesh.boundary, 1.2), (np.concatenate(mesh.electrodes), 3.5)):
+        ax.add_collection(LineCollection(list(mesh.nodes[facets]), colors="0.2", linewidths=width))
+    every = -(-len(mesh.electrodes) // _MOST_NUMBERS)
+    for index, facets in list(enumerate(mesh.electrodes))[::every]:
+        ends = mesh.nodes[facets].reshape(-1, 2)
+        middle = (ends.min(axis=0) + ends.max(axis=0)) / 2
+        outward = (middle - (x, y)) / (np.linalg.norm(middle - (x, y)) or 1.0)
+        place = middle + _MARGIN / 2 * side * outward
+        ax.text(place[0], place[1], str(index + 1), fontsize=7.5, ha="center", va="center")
+    reach = (0.5 + _MARGIN) * side
+    bar = float(f"{side / 6:.0e}")
+    ax.plot([x - reach, x - reach + bar], [y - 0.97 * reach] * 2, color="0.2", linewidth=1.5)
+    ax.text(x - reach, y - 0.94 * reach, f"{bar:g} m", fontsize=7.5, va="bottom")
+    ax.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), aspect="equal")
+    ax.set_axis_off()
+
+
+def log_ticks(axis: Axis, low: Any, high: Any) -> None:
+    """Plain numbers on a logarithmic axis, which are easier to read and quicker to draw."""
+    decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
+    ticks = np.outer(decades, [1, 2, 5] if high / low < 300 else [1]).ravel()
+    ticks = ticks[(ticks >= low) & (ticks <= high)]
+    axis.set_major_locator(FixedLocator(list(ticks if len(ticks) > 1 else (low, high))))
+    axis.set_major_formatter(StrMethodFormatter("{x:.3g}"))
+    axis.set_minor_locator(NullLocator())

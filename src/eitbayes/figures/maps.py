@@ -1,0 +1,151 @@
+"""Images of the body. Each function draws on `ax`, between colour `limits`, and returns the axes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+
+from eitbayes.arrays import Array
+from eitbayes.errors import InputError
+from eitbayes.figures.canvas import axes_or_new, draw_body, log_ticks
+from eitbayes.geometry.grid import Grid
+from eitbayes.results.record import Record
+
+Limits = tuple[float, float] | None
+
+PIXELS = 96
+_TITLES = {
+    "mean": "Conditional mean",
+    "map": "MAP estimate",
+    "lower": "Lower 90% bound",
+    "upper": "Upper 90% bound",
+    "sd": "Standard deviation",
+    "mcse": "Monte Carlo error of the mean",
+    "ratio": "Ratio to the reference",
+    "ratio_lower": "Ratio: lower 90% bound",
+    "ratio_upper": "Ratio: upper 90% bound",
+    "p_resistive": "Resistive",
+    "p_conductive": "Conductive",
+}
+_UNIT_LABELS = {"S/m": "S/m", "S": "S (conductivity × depth)", "relative": "relative"}
+# The colours span at least and at most these factors either side of the background.
+_COLOUR_SPAN = (3.0, 10.0)
+
+
+def conductivity(
+    result: Record, ax: Axes | None = None, limits: Limits = None, image: str | None = None
+) -> Axes:
+    """The "mean" (the default, if there are draws), "map", "lower" or "upper" conductivity."""
+    image = image or ("mean" if result.has_draws else "map")
+    return _conductivity(result, ax, limits, _image(result, image), _title(result, image))
+
+
+def ratio(
+    result: Record, ax: Axes | None = None, limits: Limits = None, image: str = "ratio"
+) -> Axes:
+    """σ over the reference's: "ratio", "ratio_lower" or "ratio_upper"."""
+    span = _span(result)
+    norm = LogNorm(*(limits or (1 / span, span)))
+    return _paint(
+        result, ax, _image(result, image), norm, "RdBu_r", _title(result, image), "σ / σ_ref"
+    )
+
+
+def uncertainty(
+    result: Record, ax: Axes | None = None, limits: Limits = None, image: str = "sd"
+) -> Axes:
+    """The posterior standard deviation "sd", or the Monte Carlo error "mcse" of the mean."""
+    values = _image(result, image)
+    high = np.nanmax(values)
+    norm = LogNorm(*(limits or (np.clip(np.nanmin(values), high / 1000, high / 2), high)))
+    unit = _UNIT_LABELS[result.units]
+    return _paint(result, ax, values, norm, "magma_r", _title(result, image), unit)
+
+
+def probability(
+    result: Record, ax: Axes | None = None, limits: Limits = None, kind: str = "resistive"
+) -> Axes:
+    """The probability that each point is "resistive" or "conductive" against the background."""
+    colours = "Blues" if kind == "resistive" else "Reds"
+    values, norm = _image(result, f"p_{kind}"), Normalize(*(limits or (0, 1)))
+    return _paint(result, ax, values, norm, colours, _title(result, f"p_{kind}"), "probability")
+
+
+def draw(result: Record, ax: Axes | None = None, limits: Limits = None, index: int = 0) -> Axes:
+    """One posterior draw, counted through all chains."""
+    result.require_answer()
+    grid = Grid(result.mesh, PIXELS)
+    values = grid.image(result.basis.at(grid.points) @ result.pooled("conductivity")[index])
+    return _conductivity(result, ax, limits, values, f"Draw {index}")
+
+
+def truth(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
+    """The phantom of a simulated recording."""
+    return _conductivity(result, ax, limits, result.arrays("truth", "conductivity")[0], "Truth")
+
+
+def mark_objects(result: Record, ax: Axes) -> Axes:
+    """Letter the objects, with a cross that spans the 90% intervals of each centre."""
+    for number, found in enumerate(result.objects):
+        x, y = found["centre"]
+        if found["centre_interval"]:
+            across, up = found["centre_interval"]
+            ax.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color="black", linewidth=1)
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
+        ax.annotate(object_letter(number), (x, y), (6, 6), textcoords="offset points", bbox=box)
+    return ax
+
+
+def object_letter(number: int) -> str:
+    """A, B, ..., Z, AA, ..., so that objects are not confused with the numbered electrodes."""
+    return chr(ord("A") + number % 26) * (1 + number // 26)
+
+
+def _image(result: Record, name: str) -> Array:
+    # The MAP does not depend on the chains, so it can be shown when they have not converged.
+    images = result.images(PIXELS, unconverged=name == "map")
+    if name not in images or name not in _TITLES:
+        found = ", ".join(key for key in _TITLES if key in images)
+        raise InputError(f"this result has no image {name!r}; it has {found}")
+    return images[name]
+
+
+def _title(result: Record, image: str) -> str:
+    approximate = result.summary["method"] == "laplace" and image != "map"
+    return _TITLES[image] + (" (Laplace approximation)" if approximate else "")
+
+
+def _span(result: Record) -> float:
+    values, background = result.arrays("map", "conductivity_at_probes", "background")
+    return float(np.clip(np.exp(np.abs(np.log(values / background)).max()), *_COLOUR_SPAN))
+
+
+def _conductivity(
+    result: Record, ax: Axes | None, limits: Limits, values: Array, title: str
+) -> Axes:
+    background, span = float(result.arrays("map", "background")[0]), _span(result)
+    norm = LogNorm(*(limits or (background / span, background * span)))
+    return _paint(result, ax, values, norm, "RdBu_r", title, _UNIT_LABELS[result.units])
+
+
+def _paint(
+    result: Record, ax: Axes | None, values: Array, norm: Any, colours: str, title: str, unit: str
+) -> Axes:
+    ax = axes_or_new(ax)
+    (x, y), side = result.mesh.bounding_cube
+    extent = (x - side / 2, x + side / 2, y - side / 2, y + side / 2)
+    picture = ax.imshow(values, colours, norm, extent=extent, interpolation="nearest")
+    draw_body(result.mesh, ax)
+    ax.set_title(title, fontsize=11, y=1.0)
+    beyond = int(np.nanmin(values) < norm.vmin) + 2 * int(np.nanmax(values) > norm.vmax)
+    bar = ax.figure.colorbar(
+        picture,
+        ax.inset_axes((1.02, 0.1, 0.04, 0.8)),
+        extend=("neither", "min", "max", "both")[beyond],
+    )
+    bar.set_label(unit, fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+    if isinstance(norm, LogNorm):
+        log_ticks(bar.ax.yaxis, norm.vmin, norm.vmax)
+    return ax

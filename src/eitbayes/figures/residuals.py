@@ -1,0 +1,46 @@
+"""How well the MAP fits the readings."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from eitbayes.figures.canvas import axes_or_new
+from eitbayes.figures.maps import Limits
+from eitbayes.results.record import Record
+
+
+def fit(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
+    """Readings against the model's or, with a reference, their changes. `limits` are in V."""
+    ax, residual = axes_or_new(ax), result.tree["fit"]["residual"]
+    measured, what = result.arrays("observed_data", "voltages")[0], "reading"
+    if result.has_reference:
+        measured = measured - result.arrays("observed_data", "reference_voltages")[0]
+        what = "change"
+    ax.axline((0, 0), slope=1, color="0.6", linewidth=1)
+    ax.plot((measured - residual.values).ravel(), measured.ravel(), ".", markersize=3)
+    unit = "V" if residual.attrs["units"] == "V" else "the file's units"
+    ax.set(xlabel=f"model's {what} ({unit})", ylabel=f"measured {what} ({unit})")
+    ax.set(xlim=limits, ylim=limits)
+    ax.locator_params(nbins=5)
+    ax.set_title("Fit", fontsize=11, y=1.0)
+    return ax
+
+
+def residuals_by_electrode(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
+    """The rms residual of the readings that each electrode drives or measures, in error sds."""
+    ax, protocol = axes_or_new(ax), result.protocol
+    residual, error = result.arrays("fit", "residual", "error_sd")
+    squares, present = np.nan_to_num(residual / error) ** 2, ~protocol.missing
+    numbers = np.arange(1, protocol.electrode_count + 1)
+    roles = {"driving": protocol.currents[:, None], "measuring": protocol.weights}
+    for shift, (role, weights) in zip((-0.2, 0.2), roles.items(), strict=True):
+        use = np.abs(weights) * present[..., None]
+        total = use.sum(axis=(0, 1))
+        mean = np.einsum("pr,pre->e", squares, use) / np.where(total > 0, total, np.nan)
+        ax.plot(numbers + shift, np.sqrt(mean), "o", markersize=4, label=role)
+    ax.axhline(1, color="0.6", linewidth=1)
+    ax.set(xlabel="electrode", ylabel="rms residual / error sd", ylim=limits or (0, None))
+    ax.set_xticks(numbers[:: -(-len(numbers) // 8)])
+    ax.locator_params("y", nbins=4)
+    ax.legend(fontsize=8, ncols=2, loc="lower right")
+    ax.set_title("Residuals by electrode", fontsize=11, y=1.0)
+    return ax

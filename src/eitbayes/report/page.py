@@ -1,0 +1,46 @@
+"""One self-contained page."""
+
+import base64
+import io
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from eitbayes.figures import chains, maps, overview, residuals
+from eitbayes.montecarlo import diagnostics
+from eitbayes.report import text
+from eitbayes.results.record import Record
+
+_INCHES = (4.4, 3.7)
+_DOTS_PER_INCH = 130
+# Fixed frames: a layout engine would draw every figure twice.
+_MAP_FRAME = (0.01, 0.01, 0.77, 0.91)
+_CHART_FRAME = (0.18, 0.14, 0.78, 0.78)
+
+
+def render(result: Record) -> str:
+    """The report's HTML."""
+
+    def picture(frame: tuple[float, float, float, float]) -> Callable[..., str]:
+        def source(panel: Callable[..., Any], **options: Any) -> str:
+            figure, png = Figure(_INCHES, _DOTS_PER_INCH), io.BytesIO()
+            panel(result, figure.add_axes(frame), **options)
+            figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
+            return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+        return source
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("eitbayes.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        result=result, summary=result.summary, settings=result.settings, text=text,
+        limits=diagnostics, image=picture(_MAP_FRAME), chart=picture(_CHART_FRAME),
+        maps=maps, chains=chains, residuals=residuals, overview=overview,
+    )  # fmt: skip

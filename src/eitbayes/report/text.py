@@ -1,0 +1,128 @@
+"""A result in words, for the page, the terminal and the prompt."""
+
+import shlex
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eitbayes.results.objects import INTERVAL
+from eitbayes.results.record import Record
+
+
+class Finding(NamedTuple):
+    """A short statement, whether it is good news (None if neither), and the figures behind it."""
+
+    statement: str
+    good: bool | None
+    detail: str
+
+
+def headline(result: Record) -> str:
+    """The answer in one line."""
+    if not result.fits:
+        return "No answer: the model does not fit these readings"
+    if not result.has_answer:
+        return "No answer: the run did not converge"
+    kinds = [found["kind"] for found in result.objects]
+    counts = " and ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
+    return f"Found {counts} object{'s' * (len(kinds) > 1)}" if kinds else "No object found"
+
+
+def findings(result: Record) -> list[Finding]:
+    """Did the chains converge, and does the model fit."""
+    summary = result.summary
+    detail = (
+        f"It misses the readings by {summary['misfit']:.1%} and allows for errors of "
+        f"{summary['model_error']:.1%} (ceiling {result.settings['error_ceiling']:.0%})."
+    )
+    if result.fits and (summary["change_explained"] or 0) > 0:
+        detail += (
+            f" It explains {summary['change_explained']:.1%} of the change from the reference."
+        )
+    if not result.fits:
+        return [Finding("The model does not fit.", False, detail)]
+    return [_convergence(result), Finding("The model fits.", True, detail)]
+
+
+def background(result: Record) -> str:
+    """The background conductivity, with its unit and any interval."""
+    if not result.has_draws:
+        return f"{result.arrays('map', 'background')[0]:.4g} {result.units}"
+    draws = result.pooled("background")
+    low, high = np.quantile(draws, INTERVAL)
+    return f"{draws.mean():.4g} {result.units} (90%: {low:.4g} to {high:.4g})"
+
+
+def object_cells(found: dict[str, Any]) -> dict[str, str]:
+    """One object's row of the table."""
+    intervals = found["centre_interval"] or [None] * len(found["centre"])
+    size = "apparent size (m²)" if found["size_is_apparent"] else "size (m²)"
+    return {
+        "kind": found["kind"],
+        **({} if found["probability"] is None else {"probability": f"{found['probability']:.2f}"}),
+        **{
+            f"{axis} (m)": with_interval(value, interval, ".4f")
+            for axis, value, interval in zip("xyz", found["centre"], intervals, strict=False)
+        },
+        size: with_interval(found["size"], found["size_interval"], ".2g"),
+    }
+
+
+def with_interval(value: float, interval: Any, form: str = ".4g") -> str:
+    """Such as "0.037 [0.034, 0.041]"."""
+    ends = "" if interval is None else f" [{interval[0]:{form}}, {interval[1]:{form}}]"
+    return f"{value:{form}}{ends}"
+
+
+def plain_summary(result: Record) -> str:
+    """The headline, the verdict, the objects and the warnings."""
+    lines = [headline(result)]
+    lines += [f"  {each.statement} {each.detail}" for each in findings(result)]
+    if result.has_answer:
+        lines.append(f"  Background: {background(result)}")
+    for found in result.objects:
+        (_, kind), *cells = object_cells(found).items()
+        lines.append(f"  {kind}: " + ", ".join(f"{name} {text}" for name, text in cells))
+    return "\n".join(lines + [f"  Note: {warning}" for warning in result.summary["warnings"]])
+
+
+def prior_rows(result: Record) -> dict[str, str]:
+    """The prior's settings, with what each one means."""
+    meanings = {
+        "length": "{0:.3g} m: points this far apart have a correlation of about a half",
+        "contrast": "{0:.3g}: one standard deviation multiplies the conductivity by this",
+        "bounds": "{0[0]:.3g} to {0[1]:.3g} {1}",
+    }
+    settings = dict(result.settings["prior"])
+    return {"Prior": settings.pop("kind")} | {
+        f"Prior {name.replace('_', ' ')}": meanings.get(name, "{0}").format(value, result.units)
+        for name, value in settings.items()
+    }
+
+
+def command(result: Record) -> str:
+    """The command that repeats the run, given the set-up in setup.toml."""
+    settings = result.settings
+    words = ["eitbayes", "run", settings["data"], "--setup", "setup.toml", "--out", "again"]
+    for name in ("reference", "method", "sampler", "seed", "chains", "draws", "max_time"):
+        if settings.get(name) is not None:
+            words += [f"--{name.replace('_', '-')}", str(settings[name])]
+    return shlex.join(words)
+
+
+def _convergence(result: Record) -> Finding:
+    summary = result.summary
+    if summary["method"] != "mcmc":
+        if result.converged is False:
+            return Finding("The optimiser did not converge.", False, "")
+        if summary["method"] == "map":
+            return Finding("MAP estimate only.", None, "It is one image, with no error bars.")
+        return Finding("Laplace approximation.", None, "No chains were run.")
+    forms = {"ess_min": ".0f", "nested_r_hat_max": ".3f", "r_hat_max": ".3f"}
+    ess, nested, plain = (
+        "undefined" if summary[name] is None else f"{summary[name]:{form}}"
+        for name, form in forms.items()
+    )
+    statement = "The chains converged." if result.converged else "The chains did not converge."
+    detail = f"At worst: effective sample size {ess}, nested R-hat {nested}, R-hat {plain}."
+    return Finding(statement, result.converged, detail)
