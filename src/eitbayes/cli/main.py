@@ -1,5 +1,8 @@
 """The commands. Heavy modules are imported inside them, so that --help is quick."""
 
+import atexit
+import gc
+import os
 import sys
 from itertools import count
 from pathlib import Path
@@ -30,6 +33,11 @@ def main() -> None:
 
     Exit statuses: 0 done, 2 bad input, 3 not converged, 4 the model does not fit.
     """
+    # The libraries make a million lasting objects. Scanning them again and again costs 0.5 s.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    # BLAS is held to one thread anyway, and starting the others costs time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Units and names are not ASCII, and a pipe's encoding may be.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]

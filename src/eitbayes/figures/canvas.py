@@ -29,9 +29,7 @@ def draw_body(mesh: Mesh, ax: Axes) -> None:
     for facets, width in ((mesh.boundary, 1.2), (np.concatenate(mesh.electrodes), 3.5)):
         ax.add_collection(LineCollection(list(mesh.nodes[facets]), colors="0.2", linewidths=width))
     every = -(-len(mesh.electrodes) // _MOST_NUMBERS)
-    for index, facets in list(enumerate(mesh.electrodes))[::every]:
-        ends = mesh.nodes[facets].reshape(-1, 2)
-        middle = (ends.min(axis=0) + ends.max(axis=0)) / 2
+    for index, middle in list(enumerate(mesh.electrode_centres))[::every]:
         outward = (middle - (x, y)) / (np.linalg.norm(middle - (x, y)) or 1.0)
         place = middle + _MARGIN / 2 * side * outward
         ax.text(place[0], place[1], str(index + 1), fontsize=7.5, ha="center", va="center")

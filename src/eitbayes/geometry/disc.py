@@ -1,6 +1,7 @@
 """A triangular mesh of a disc, refined at the electrodes' edges, where the current crowds."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,8 @@ from eitbayes.geometry.mesh import Mesh
 _LARGEST_EDGE = 0.085
 _SMALLEST_EDGE = 0.05
 _GROWTH = 0.6
-_SMOOTHING_PASSES = 3
+_SMOOTHING_PASSES = 2
+_SAMPLES = 40  # of the edge length, along each electrode and each gap
 
 EdgeLength = Callable[[Array], Array]
 
@@ -49,9 +51,11 @@ def disc_mesh(
         graded = smallest + _GROWTH * nearest_end.query(points)[0]
         return np.minimum(graded, _LARGEST_EDGE) / refinement
 
+    samples, edges = _count_edges(1.0, ends, edge_length)
+    at_ends = edges[::_SAMPLES]
     arcs = [
-        _divide_arc(start, stop, edge_length)
-        for start, stop in zip(ends, np.r_[ends[1:], ends[0] + 2 * np.pi], strict=True)
+        np.interp(np.linspace(start, stop, max(1, round(stop - start)), False), edges, samples)
+        for start, stop in pairwise(at_ends)
     ]
     rim = _on_circle(np.concatenate(arcs))
     nodes = _smooth(_fill(rim, ends, edge_length), len(rim), edge_length)
@@ -65,25 +69,25 @@ def _on_circle(angles: Array) -> Array:
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
-def _divide_arc(start: float, stop: float, edge_length: EdgeLength) -> Array:
-    """Angles of the nodes from `start` up to, but not including, `stop`."""
-    samples = start + (stop - start) * (1 - np.cos(np.linspace(0, np.pi, 101))) / 2
-    middles = _on_circle((samples[1:] + samples[:-1]) / 2)
-    edges = np.r_[0, np.cumsum(np.diff(samples) / edge_length(middles))]
-    steps = np.linspace(0, edges[-1], max(1, round(edges[-1])), endpoint=False)
-    return np.interp(steps, edges, samples)
+def _count_edges(radius: float, ends: Array, edge_length: EdgeLength) -> tuple[Array, Array]:
+    """Angles once round a circle, and how many edges fit before each."""
+    within = (1 - np.cos(np.linspace(0, np.pi, _SAMPLES, endpoint=False))) / 2
+    arcs = np.diff(ends, append=ends[0] + 2 * np.pi)
+    samples = np.r_[(ends[:, None] + arcs[:, None] * within).ravel(), ends[0] + 2 * np.pi]
+    middles = radius * _on_circle((samples[1:] + samples[:-1]) / 2)
+    return samples, np.r_[0, np.cumsum(radius * np.diff(samples) / edge_length(middles))]
 
 
 def _fill(rim: Array, ends: Array, edge_length: EdgeLength) -> Array:
     """Add nodes ring by ring, from the rim inwards, wherever no other node is too near."""
     end = _on_circle(ends[:1])
     candidates, radius = [rim], 1.0
-    while radius > 0:
-        radius -= 0.87 * edge_length(radius * end)[0]
-        step = edge_length(radius * end)[0]
-        count = max(1, round(2 * np.pi * radius / step))
-        turn = 2 * np.pi * (np.arange(count) + len(candidates) / 2) / count
-        candidates.append(max(radius, 0.0) * _on_circle(ends[0] + turn))
+    while (radius := radius - 0.87 * edge_length(radius * end)[0]) > 0:
+        samples, edges = _count_edges(radius, ends, edge_length)
+        count = max(1, round(edges[-1]))
+        staggered = (np.arange(count) + len(candidates) % 2 / 2) * edges[-1] / count
+        candidates.append(radius * _on_circle(np.interp(staggered, edges, samples)))
+    candidates.append(np.zeros((1, 2)))
     points = np.concatenate(candidates)
     lengths = edge_length(points)
     lengths[len(rim) :] *= 0.75

@@ -67,6 +67,17 @@ class Mesh:
         return np.array([self.measures(facets).sum() for facets in self.electrodes])
 
     @cached_property
+    def electrode_centres(self) -> Array:
+        """(L, d) in m: the point of each electrode that is nearest to its centre of area."""
+        centres = []
+        for facets in self.electrodes:
+            corners = self.nodes[facets]
+            mean = np.average(corners.mean(axis=1), axis=0, weights=self.measures(facets))
+            points = np.concatenate([corners.mean(axis=1), *corners])
+            centres.append(points[np.linalg.norm(points - mean, axis=1).argmin()])
+        return np.array(centres)
+
+    @cached_property
     def boundary(self) -> Indices:
         """The facets (F, d) that belong to one cell only."""
         facets, counts = _distinct_rows(self._facets)

@@ -13,7 +13,7 @@ from eitbayes.arrays import Array, Indices, rms
 from eitbayes.model.noise import GaussianNoise, Reduction, Regression
 from eitbayes.model.readout import Readout
 
-_ITERATIONS = 6
+_ITERATIONS = 5
 _WEIGHT_OF_DEFAULTS = 1e-3  # in readings
 # Degrees of freedom of the Student t that lets one channel, or one gain, be worse than the rest.
 _TAIL = 3.0

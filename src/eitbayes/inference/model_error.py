@@ -11,7 +11,7 @@ from eitbayes.arrays import Array
 from eitbayes.inference.instrument import Instrument
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.noise import GaussianNoise
-from eitbayes.model.readout import Readout, pack, unpack
+from eitbayes.model.readout import Readout, pack_outer, unpack
 
 # The least, first and greatest standard deviation of each term, as a share of what it multiplies.
 # Starting high lets the fit find the coarse picture first. The least values cover what the
@@ -73,21 +73,18 @@ class ModelError:
         resistance, projection = unpack(packed), self._readout.projection
         grounded = np.eye(len(resistance) + 1)[:, :-1]
         first, second = np.triu_indices(len(grounded), 1)
-        link = projection @ _outer((grounded[first] - grounded[second]) @ resistance)
+        voltages = resistance @ grounded.T
+        link = projection @ pack_outer(voltages[:, first] - voltages[:, second])
         conductance = _conductances(resistance)
         # Raising the ground electrode's resistance raises every entry alike.
         grounded[-1] = 1
-        electrode = projection @ _outer(grounded) * np.diag(resistance).mean() / 2
+        electrode = projection @ pack_outer(grounded.T) * np.diag(resistance).mean() / 2
         if self._reference is None:
             last = projection @ packed[:, None]
         else:
             last = link * (conductance - _conductances(unpack(self._reference)))
         shapes = [errors @ errors.T for errors in (link * conductance, electrode, last)]
         return np.array([*shapes[:2], self._independent, shapes[2]])
-
-
-def _outer(rows: Array) -> Array:
-    return pack(rows[:, :, None] * rows[:, None, :]).T
 
 
 def _conductances(resistance: Array) -> Array:

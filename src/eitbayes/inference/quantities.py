@@ -29,7 +29,7 @@ class Quantities:
         values = {
             "conductivity": body.conductivity,
             "conductivity_at_probes": at_probes,
-            "background": background_of(at_probes, self._object_factor),
+            "background": background_of(at_probes),
         }
         contacts = {"contact_impedance": body.contact_impedance}
         if (reference := self._fit.reference) is not None:

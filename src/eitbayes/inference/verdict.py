@@ -6,11 +6,13 @@ import numpy as np
 
 from eitbayes.arrays import Array, rms
 from eitbayes.inference.fit import Fit
+from eitbayes.model.nuisance import typical_contacts
 
-# Shares of the rms reading. The public tanks need up to 8%, and a wrong set-up far more.
+# Shares of the rms reading. The public tanks need up to 10%, and a wrong set-up far more.
 ERROR_CEILING = 0.15
 # With noise that the user states, residuals may be this many times its standard deviation.
 _STATED_NOISE_CEILING = 2.0
+_SKIN_FACTOR, _SKIN_SHARE = 1.7, 0.75
 
 
 class Verdict(NamedTuple):
@@ -41,6 +43,11 @@ def judge(fit: Fit, voltages: Array) -> Verdict:
             "leaves out the model's own error. Without it, both are estimated."
         )
     if fit.reference is None:
+        if _has_false_skin(fit):
+            causes.append(
+                "Only a conductive skin under all the electrodes explains the driven readings. "
+                "The electrodes are probably wider than the set-up says."
+            )
         return Verdict(residual, misfit, model_error, None, causes)
     empty = judge(fit.reference, fit.reference.readings)
     if empty.causes:
@@ -60,6 +67,20 @@ def _likely_cause(fit: Fit, voltages: Array) -> str:
             "the drive and measurement patterns, and the leads."
         )
     return "Check the numbering and width of the electrodes, the body's size, and the protocol."
+
+
+def _has_false_skin(fit: Fit) -> bool:
+    """Too wide an electrode is mended by its contact, but too narrow a one only by the image."""
+    predictor, readout = fit.posterior.predictor, fit.readout
+    if fit.model_error is None or not readout.protocol.driven[readout.present].any():
+        return False
+    mesh, sigma = predictor.mesh, fit.body.conductivity[0]
+    centre, places = mesh.bounding_cube[0], mesh.electrode_centres
+    under, inside = (
+        predictor.prior.basis.at(centre + share * (places - centre)) @ sigma for share in (1, 0.8)
+    )
+    perfect = fit.body.contact_impedance[0] < typical_contacts(mesh, float(np.median(under)))
+    return bool(np.mean(perfect & (under > _SKIN_FACTOR * inside)) >= _SKIN_SHARE)
 
 
 def _excess_over_noise(fit: Fit) -> float:

@@ -49,7 +49,8 @@ def front_tree(pattern: sparse.csr_array, kept: int) -> list[Front]:
 
 def _absorb(parent: Front, child: Front) -> None:
     parent.pivots = child.pivots + parent.pivots
-    parent.children = [other for other in parent.children if other is not child] + child.children
+    parent.children = parent.children + child.children
+    parent.children.remove(child)
 
 
 def _merging_pays(parent: Front, child: Front) -> bool:

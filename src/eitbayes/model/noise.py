@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 
 from eitbayes.arrays import Array, Mask, finite_array, positive_array, real_array
 from eitbayes.errors import InputError
-from eitbayes.linalg.dense import whitener
+from eitbayes.linalg.dense import dense_if_faster, gram_matrix, whitener
 
 
 class Reduction(NamedTuple):
@@ -85,11 +85,9 @@ class GaussianNoise:
         """Generalised least squares, with the shared errors as standard normal coefficients."""
         seen = design.shape[1]
         columns = design if self.shared is None else sparse.hstack([design, self.shared], "csr")
-        if self.own.ndim == 2 or columns.nnz > 0.1 * np.prod(columns.shape):
-            columns = columns.toarray()
+        columns = columns.toarray() if self.own.ndim == 2 else dense_if_faster(columns)
         columns, readings = self._whiten(columns), self._whiten(readings)
-        precision = columns.T @ columns
-        precision = precision.toarray() if sparse.issparse(precision) else precision
+        precision = gram_matrix(columns)
         errors = np.arange(seen, len(precision))
         precision[errors, errors] += 1
         root = whitener(precision)

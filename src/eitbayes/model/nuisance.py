@@ -16,7 +16,7 @@ _MEAN_GRADE = 1.0
 _UNKNOWN_SPREAD = (1.3, 0.4)
 _DRIFT_SPREAD = (0.15, 0.15)
 _FITTED_SPREAD = (0.25, 0.2)
-_LEAST_FITTED_GRADE = 0.7
+_LEAST_FITTED_GRADE = 0.2
 _KNEE = 4.0
 _LEAST = 1e-3  # of the typical contact; far smaller ones would cost the solver digits
 

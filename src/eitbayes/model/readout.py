@@ -7,8 +7,10 @@ from scipy import linalg, sparse
 
 from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.linalg.dense import dense_if_faster, gram_matrix
 
 _RANK_TOLERANCE = 1e-10
+_ROUNDING = 1e-12
 
 
 class Readout:
@@ -24,13 +26,17 @@ class Readout:
         currents, weights = protocol.currents[self.pattern], protocol.weights[present]
         self.channel = channel_of(weights)
         i, j = _triangle(protocol.electrode_count - 1)
-        matrix = currents[:, i] * weights[:, j] + (i != j) * currents[:, j] * weights[:, i]
-        gram = matrix.T @ matrix
+        currents, weights = sparse.csc_array(currents), sparse.csc_array(weights)
+        matrix = currents[:, i] * weights[:, j] + currents[:, j] * weights[:, i] * (i != j)
+        matrix = sparse.csc_array(matrix)
+        gram = gram_matrix(dense_if_faster(matrix))
         factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, tol=_RANK_TOLERANCE * gram.max())
         leading, scale = np.triu(factor[:rank]), np.sqrt(gram.max())
         self.design = sparse.csr_array(matrix[:, pivots[:rank] - 1] / scale)  # (readings, seen)
-        self.projection = np.empty((rank, len(i)))  # (seen, packed) in A
-        self.projection[:, pivots - 1] = scale * linalg.solve_triangular(leading[:, :rank], leading)
+        projection = np.empty((rank, len(i)))
+        projection[:, pivots - 1] = linalg.solve_triangular(leading[:, :rank], leading)
+        projection[np.abs(projection) < _ROUNDING] = 0
+        self.projection = dense_if_faster(sparse.csr_array(scale * projection))  # (seen, packed), A
 
     def read(self, packed: Array) -> Array:
         """Packed resistances (batch, packed) or (packed,) in Ω -> readings in V."""
@@ -54,6 +60,12 @@ def channel_of(weights: Array) -> Indices:
 def pack(matrices: Array) -> Array:
     """The upper triangle of (..., n, n), as (..., n(n + 1)/2)."""
     return matrices[..., *_triangle(matrices.shape[-1])]
+
+
+def pack_outer(columns: Array) -> Array:
+    """Each column (n,) times its own transpose, packed: (n, count) -> (packed, count)."""
+    i, j = _triangle(len(columns))
+    return columns[i] * columns[j]
 
 
 def upper_triangular(packed: Array) -> Array:

@@ -44,13 +44,25 @@ def findings(result: Record) -> list[Finding]:
     return [_convergence(result), Finding("The model fits.", True, detail)]
 
 
-def background(result: Record) -> str:
-    """The background conductivity, with its unit and any interval."""
-    if not result.has_draws:
-        return f"{result.arrays('map', 'background')[0]:.4g} {result.units}"
-    draws = result.pooled("background")
-    low, high = np.quantile(draws, INTERVAL)
-    return f"{draws.mean():.4g} {result.units} (90%: {low:.4g} to {high:.4g})"
+def levels(result: Record) -> dict[str, str]:
+    """The conductivity of the background and of any reference, with units.
+
+    Blurred objects shift the background by more than its draws show, so it then has no interval.
+    """
+    blurred = any(found["size_is_apparent"] for found in result.objects)
+    names = {"Background": "background"}
+    if result.has_reference and result.units != "relative":
+        names["Reference"] = "reference_conductivity"
+    texts = {}
+    for label, name in names.items():
+        draws = result.pooled(name) if result.has_draws else result.arrays("map", name)[0]
+        if draws.size == 1 or (blurred and name == "background"):
+            texts[label] = f"about {draws.mean():.3g} {result.units}"
+        else:
+            texts[label] = (
+                f"{with_interval(draws.mean(), np.quantile(draws, INTERVAL))} {result.units}"
+            )
+    return texts
 
 
 def object_cells(found: dict[str, Any]) -> dict[str, str]:
@@ -79,7 +91,7 @@ def plain_summary(result: Record) -> str:
     lines = [headline(result)]
     lines += [f"  {each.statement} {each.detail}" for each in findings(result)]
     if result.has_answer:
-        lines.append(f"  Background: {background(result)}")
+        lines += [f"  {name}: {value}" for name, value in levels(result).items()]
     for found in result.objects:
         (_, kind), *cells = object_cells(found).items()
         lines.append(f"  {kind}: " + ", ".join(f"{name} {text}" for name, text in cells))

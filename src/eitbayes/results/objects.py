@@ -12,6 +12,7 @@ from eitbayes.geometry.mesh import Mesh
 
 KINDS = {"resistive": -1, "conductive": 1}
 INTERVAL = (0.05, 0.95)
+_NOT_BACKGROUND = 2.5  # a factor
 _LISTED = 0.5
 # An object must hold a block of 3 × 3 of these pixels, a sixteenth of the body across.
 # Anything narrower is a ripple, far below what the electrodes resolve.
@@ -51,13 +52,13 @@ class Found(NamedTuple):
         }
 
 
-def background_of(values: Array, factor: float) -> Array:
-    """The median of each row (draw, point), leaving out what differs from it by `factor`."""
+def background_of(values: Array) -> Array:
+    """The median of each row (draw, point), leaving out strong objects."""
     ordered, rows = np.sort(values, axis=1), np.arange(len(values))
     median = ordered[:, ordered.shape[1] // 2]
     for _ in range(2):
-        first = (ordered < median[:, None] / factor).sum(axis=1)
-        stop = (ordered <= median[:, None] * factor).sum(axis=1)
+        first = (ordered < median[:, None] / _NOT_BACKGROUND).sum(axis=1)
+        stop = (ordered <= median[:, None] * _NOT_BACKGROUND).sum(axis=1)
         median = ordered[rows, (first + stop) // 2]
     return median
 

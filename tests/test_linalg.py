@@ -1,0 +1,67 @@
+"""The kernel against dense algebra, on random patterns."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from eitbayes.linalg import ordering
+from eitbayes.linalg.schur import SchurComplement
+
+
+def random_problem(seed, size, density):
+    """A weighted graph Laplacian plus a diagonal: one parameter an edge, and one a node."""
+    rng = np.random.default_rng(seed)
+    edges = np.argwhere(np.triu(rng.random((size, size)) < density, 1))
+    vectors = np.vstack([np.eye(size)[edges[:, 0]] - np.eye(size)[edges[:, 1]], np.eye(size)])
+    terms = vectors[:, :, None] * vectors[:, None, :]
+    entries = np.vstack([edges, np.column_stack([np.arange(size)] * 2)])
+    return rng, terms, entries, sparse.csr_array(terms[:, *entries.T].T)
+
+
+def dense_complement(terms, parameters, kept):
+    """The complement, and its derivative by each parameter."""
+    matrix = np.tensordot(parameters, terms, 1)
+    solved = np.linalg.solve(matrix[:-kept, :-kept], matrix[:-kept, -kept:])
+    extension = np.vstack([-solved, np.eye(kept)])
+    return extension.T @ matrix @ extension, extension.T @ terms @ extension
+
+
+@given(
+    seed=st.integers(0, 1000), size=st.integers(12, 45), density=st.floats(0, 0.4),
+    kept=st.integers(1, 10), batch=st.integers(1, 18),
+)  # fmt: skip
+def test_complement_and_derivatives_match_dense_algebra(seed, size, density, kept, batch):
+    rng, terms, entries, assembly = random_problem(seed, size, density)
+    kernel = SchurComplement(entries, assembly, kept, late=seed % 2)
+    parameters = rng.lognormal(size=(batch, len(terms)))
+    seeds = rng.normal(size=(batch, kept, kept))
+    expected = [dense_complement(terms, each, kept) for each in parameters]
+    complements, jacobians = map(np.array, zip(*expected, strict=True))
+
+    values, pullback = kernel.with_pullback(parameters)
+    np.testing.assert_allclose(values, complements, atol=1e-10)
+    np.testing.assert_array_equal(kernel.evaluate(parameters), values)
+    gradients = np.einsum("bpij,bij->bp", jacobians, seeds)
+    np.testing.assert_allclose(pullback(seeds), gradients, atol=1e-10)
+    np.testing.assert_allclose(kernel.with_jacobian(parameters[0])[1], jacobians[0], atol=1e-10)
+
+
+def test_a_bad_lane_leaves_its_neighbours_alone():
+    rng, terms, entries, assembly = random_problem(0, 30, 0.2)
+    kernel = SchurComplement(entries, assembly, 3)
+    parameters = rng.lognormal(size=(8, len(terms)))
+    good = kernel.evaluate(parameters)
+    parameters[2] *= -1
+    mixed = kernel.evaluate(parameters)
+    assert np.isnan(mixed[2]).all()
+    np.testing.assert_array_equal(np.delete(mixed, 2, axis=0), np.delete(good, 2, axis=0))
+
+
+def test_the_order_without_metis_gives_the_same_answer(monkeypatch):
+    monkeypatch.setattr(ordering, "find_spec", lambda name: None)
+    rng, terms, entries, assembly = random_problem(1, 40, 0.1)
+    parameters = rng.lognormal(size=len(terms))
+    found = SchurComplement(entries, assembly, 4).evaluate(parameters[None])[0]
+    assert found == pytest.approx(dense_complement(terms, parameters, 4)[0])
