@@ -11,3 +11,11 @@ class InputError(EitBayesError, ValueError):
 
 class NoAnswerError(EitBayesError):
     """An image was asked of a result that did not converge or does not fit its data."""
+
+
+class MisfitError(NoAnswerError):
+    """The model could not have produced the readings."""
+
+
+class SamplingError(EitBayesError):
+    """A Monte Carlo method cannot cope with its target. The message says how it failed."""

@@ -7,23 +7,24 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from eitbayes.errors import InputError
+from eitbayes.errors import EitBayesError, InputError, MisfitError
 from eitbayes.progress import COMPILING, Progress, Status
 
 if TYPE_CHECKING:
     from eitbayes.study.result import Result
 
 BAD_INPUT, NOT_CONVERGED, DOES_NOT_FIT = 2, 3, 4
+_STATUS: dict[type, int] = {InputError: BAD_INPUT, MisfitError: DOES_NOT_FIT}
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Turn bad input into one message and its exit status."""
+    """Turn an error of ours into one message and its exit status."""
     try:
         yield
-    except InputError as error:
+    except EitBayesError as error:
         typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(BAD_INPUT) from None
+        raise typer.Exit(_STATUS.get(type(error), NOT_CONVERGED)) from None
 
 
 @contextmanager
@@ -54,14 +55,8 @@ def progress_bar() -> Iterator[Progress]:
         yield show
 
 
-def exit_status(result: "Result") -> int:
-    """0 if the result is an answer."""
-    if not result.fits:
-        return DOES_NOT_FIT
-    return 0 if result.has_answer else NOT_CONVERGED
-
-
 def conclude(result: "Result", report: Path) -> None:
     """Print the verdict and where the report is, and exit accordingly."""
     typer.echo(f"{result}\nReport: {report}")
-    raise typer.Exit(exit_status(result))
+    if not result.has_answer:
+        raise typer.Exit(NOT_CONVERGED if result.fits else DOES_NOT_FIT)

@@ -11,8 +11,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from eitbayes.cli.console import conclude, exit_status, plain_errors, progress_bar
-from eitbayes.errors import NoAnswerError
+from eitbayes.cli.console import conclude, plain_errors, progress_bar
 from eitbayes.progress import Status
 
 app = typer.Typer(
@@ -23,6 +22,12 @@ app = typer.Typer(
 )
 
 Setup = Annotated[str, Option(metavar="NAME|FILE", help="kit4, ktc2023 or a TOML set-up file.")]
+Data = Annotated[Path, Argument(help="The recording.")]
+Reference = Annotated[Path | None, Option(help="A recording of the uniform body.")]
+Prior = Annotated[
+    str | None,
+    Option(help="smooth, anomaly, uniform or positive. [default: the set-up's, or smooth]"),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
 Seed = Annotated[int, Option(help="Fixes the random numbers.")]
 
@@ -66,18 +71,29 @@ def demo(
 @app.command()
 @plain_errors()
 def run(
-    data: Annotated[Path, Argument(help="The recording.")],
+    data: Data,
     setup: Setup,
     out: Annotated[Path, Option(help="Folder for result.nc, report.html and summary.json.")],
-    reference: Annotated[Path | None, Option(help="A recording of the uniform body.")] = None,
-    prior: Annotated[str | None, Option(help="smooth. [default: the set-up's, or smooth]")] = None,
-    method: Annotated[str, Option(help="mcmc, laplace (an approximation) or map.")] = "mcmc",
+    reference: Reference = None,
+    prior: Prior = None,
+    method: Annotated[
+        str, Option(help="mcmc, laplace (an approximation), map, ml or least-squares.")
+    ] = "mcmc",
+    sampler: Annotated[
+        str | None,
+        Option(
+            help="hmc, random-walk, independence, importance, sir, rejection or smc. [default: hmc]"
+        ),
+    ] = None,
     seed: Seed = 0,
-    chains: Annotated[int, Option(help="A multiple of 4. Each 8 can use one core.")] = 16,
+    chains: Annotated[int, Option(help="Each 8 chains can use one core.")] = 16,
     draws: Annotated[
         int | None, Option(help="Keep this many draws a chain. [default: until converged]")
     ] = None,
     max_time: Annotated[float, Option(help="Stop sampling after this many seconds.")] = 600,
+    sensitivity: Annotated[
+        bool, Option("--sensitivity", help="Show how the MAP moves with the prior's settings.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the conductivity, with its uncertainty, and write a report."""
@@ -87,8 +103,9 @@ def run(
     check_folder(out, overwrite)
     with progress_bar() as progress:
         result = reconstruct(
-            data, setup, reference, prior=prior, method=method, seed=seed, chains=chains,
-            draws=draws, max_time=max_time, progress=progress,
+            data, setup, reference, prior=prior, method=method, sampler=sampler, seed=seed,
+            chains=chains, draws=draws, max_time=max_time, sensitivity=sensitivity,
+            progress=progress,
         )  # fmt: skip
         progress(Status("Writing the report"))
         result.save(out, overwrite)
@@ -109,10 +126,76 @@ def export(
     """Write a result's images to a file."""
     from eitbayes.study.result import Result
 
-    result = Result.open(folder)
-    try:
-        result.export(file, pixels, unconverged, overwrite)
-    except NoAnswerError as error:
-        typer.echo(f"error: {error}", err=True)
-        raise typer.Exit(exit_status(result)) from None
+    Result.open(folder).export(file, pixels, unconverged, overwrite)
     typer.echo(f"Wrote {file}")
+
+
+@app.command()
+@plain_errors()
+def report(
+    folder: Annotated[Path, Argument(help="The folder of a run, or its result.nc.")],
+    out: Annotated[Path | None, Option(help="The page to write. [default: the run's own]")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw the report of a stored result again."""
+    from eitbayes.study.result import REPORT_FILE, Result
+
+    page = out or (folder if folder.is_dir() else folder.parent) / REPORT_FILE
+    # The run's own page holds nothing that result.nc does not.
+    Result.open(folder).report(page, overwrite or out is None)
+    typer.echo(f"Wrote {page}")
+
+
+@app.command()
+@plain_errors()
+def simulate(
+    phantom: Annotated[Path, Argument(help="A TOML file with a background and shapes.")],
+    setup: Setup,
+    out: Annotated[Path, Option(help="The .npz file for the readings.")],
+    reference: Annotated[Path | None, Option(help="One for the background alone, too.")] = None,
+    noise: Annotated[
+        float, Option(help="Its standard deviation, as a share of each reading.")
+    ] = 0.005,
+    gain_error: Annotated[float, Option(help="That of each channel's and pattern's gain.")] = 0.0,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compute the noisy readings of a phantom, on a finer mesh than run uses."""
+    from eitbayes.study.simulate import simulate_to_files
+
+    files = [out, *([reference] if reference else [])]
+    simulate_to_files(
+        files, overwrite, phantom, setup, noise=noise, gain_error=gain_error, seed=seed
+    )
+    typer.echo("Wrote " + " and ".join(map(str, files)))
+
+
+@app.command()
+@plain_errors()
+def prior(
+    setup: Setup,
+    out: Annotated[Path, Option(help="The picture to write: .png, .pdf or .svg.")],
+    prior: Prior = None,
+    draws: Annotated[int, Option(help="How many to show.", min=1, max=24)] = 6,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Show what the prior believes, before any data."""
+    from eitbayes.study.prior_view import prior_draws
+
+    prior_draws(setup, prior, draws, seed).save(out, overwrite)
+    typer.echo(f"Wrote {out}")
+
+
+@app.command()
+@plain_errors()
+def compare(data: Data, setup: Setup, reference: Reference = None, seed: Seed = 0) -> None:
+    """Weigh the evidence for one round anomaly against none."""
+    from eitbayes.study.compare import compare
+
+    with progress_bar() as progress:
+        found = compare(data, setup, reference, seed=seed, progress=progress)
+    for name, (value, error, probability) in found.items():
+        typer.echo(
+            f"{name:8} log evidence {value:.2f} ± {error:.2f}, probability {probability:.3f}"
+        )

@@ -1,8 +1,18 @@
 """Plots. Each takes the axes to draw on and its limits, so that it can go into a paper."""
 
 from eitbayes.figures.chains import diagnostics, trace
-from eitbayes.figures.residuals import fit, residuals_by_electrode
-from eitbayes.figures.maps import conductivity, draw, mark_objects, probability, ratio, uncertainty
+from eitbayes.figures.maps import (
+    conductivity,
+    draw,
+    mark_objects,
+    narrowing,
+    probability,
+    ratio,
+    sensitivity,
+    uncertainty,
+)
+from eitbayes.figures.parameters import pairs
+from eitbayes.figures.residuals import fit, predictive_checks, residuals_by_electrode
 
 __all__ = [
     "conductivity",
@@ -10,9 +20,13 @@ __all__ = [
     "draw",
     "fit",
     "mark_objects",
+    "narrowing",
+    "pairs",
+    "predictive_checks",
     "probability",
     "ratio",
     "residuals_by_electrode",
+    "sensitivity",
     "trace",
     "uncertainty",
 ]

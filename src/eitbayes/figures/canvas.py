@@ -6,9 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.collections import LineCollection
+from matplotlib.colors import LogNorm
 from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
+from eitbayes.arrays import Array
 from eitbayes.geometry.mesh import Mesh
+
+Limits = tuple[float, float] | None
 
 _MARGIN = 0.1  # of the body's width, for the electrodes' numbers
 _MOST_NUMBERS = 32
@@ -23,7 +27,30 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.figure(layout="constrained").add_subplot()
 
 
-def draw_body(mesh: Mesh, ax: Axes) -> None:
+def paint(
+    mesh: Mesh, ax: Axes | None, values: Array, norm: Any, colours: str, title: str, unit: str
+) -> Axes:
+    """An image over the body's bounding square, with its electrodes and a colour bar."""
+    ax = axes_or_new(ax)
+    (x, y), side = mesh.bounding_cube
+    extent = (x - side / 2, x + side / 2, y - side / 2, y + side / 2)
+    picture = ax.imshow(values, colours, norm, extent=extent, interpolation="nearest")
+    _draw_body(mesh, ax)
+    ax.set_title(title, fontsize=11, y=1.0)
+    beyond = int(np.nanmin(values) < norm.vmin) + 2 * int(np.nanmax(values) > norm.vmax)
+    bar = ax.figure.colorbar(
+        picture,
+        ax.inset_axes((1.02, 0.1, 0.04, 0.8)),
+        extend=("neither", "min", "max", "both")[beyond],
+    )
+    bar.set_label(unit, fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+    if isinstance(norm, LogNorm):
+        log_ticks(bar.ax.yaxis, norm.vmin, norm.vmax)
+    return ax
+
+
+def _draw_body(mesh: Mesh, ax: Axes) -> None:
     """The outline, the numbered electrodes and a scale bar."""
     (x, y), side = mesh.bounding_cube
     for facets, width in ((mesh.boundary, 1.2), (np.concatenate(mesh.electrodes), 3.5)):
@@ -41,10 +68,10 @@ def draw_body(mesh: Mesh, ax: Axes) -> None:
     ax.set_axis_off()
 
 
-def log_ticks(axis: Axis, low: Any, high: Any) -> None:
+def log_ticks(axis: Axis, low: Any, high: Any, few: bool = False) -> None:
     """Plain numbers on a logarithmic axis, which are easier to read and quicker to draw."""
     decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high) + 1)
-    ticks = np.outer(decades, [1, 2, 5] if high / low < 300 else [1]).ravel()
+    ticks = np.outer(decades, [1, 2, 5] if high / low < (10 if few else 300) else [1]).ravel()
     ticks = ticks[(ticks >= low) & (ticks <= high)]
     axis.set_major_locator(FixedLocator(list(ticks if len(ticks) > 1 else (low, high))))
     axis.set_major_formatter(StrMethodFormatter("{x:.3g}"))

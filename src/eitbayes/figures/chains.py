@@ -3,8 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from eitbayes.figures.canvas import axes_or_new, log_ticks
-from eitbayes.figures.maps import Limits
+from eitbayes.figures.canvas import Limits, axes_or_new, log_ticks
 from eitbayes.montecarlo.diagnostics import MAX_NESTED_R_HAT, MIN_ESS
 from eitbayes.results.record import Record
 

@@ -1,18 +1,13 @@
 """Images of the body. Each function draws on `ax`, between colour `limits`, and returns the axes."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
-from eitbayes.figures.canvas import axes_or_new, draw_body, log_ticks
-from eitbayes.geometry.grid import Grid
-from eitbayes.results.record import Record
-
-Limits = tuple[float, float] | None
+from eitbayes.figures.canvas import Limits, paint
+from eitbayes.results.record import POINT_ESTIMATES, Record
 
 PIXELS = 96
 _TITLES = {
@@ -47,8 +42,8 @@ def ratio(
     """σ over the reference's: "ratio", "ratio_lower" or "ratio_upper"."""
     span = _span(result)
     norm = LogNorm(*(limits or (1 / span, span)))
-    return _paint(
-        result, ax, _image(result, image), norm, "RdBu_r", _title(result, image), "σ / σ_ref"
+    return paint(
+        result.mesh, ax, _image(result, image), norm, "RdBu_r", _title(result, image), "σ / σ_ref"
     )
 
 
@@ -60,7 +55,7 @@ def uncertainty(
     high = np.nanmax(values)
     norm = LogNorm(*(limits or (np.clip(np.nanmin(values), high / 1000, high / 2), high)))
     unit = _UNIT_LABELS[result.units]
-    return _paint(result, ax, values, norm, "magma_r", _title(result, image), unit)
+    return paint(result.mesh, ax, values, norm, "magma_r", _title(result, image), unit)
 
 
 def probability(
@@ -69,15 +64,35 @@ def probability(
     """The probability that each point is "resistive" or "conductive" against the background."""
     colours = "Blues" if kind == "resistive" else "Reds"
     values, norm = _image(result, f"p_{kind}"), Normalize(*(limits or (0, 1)))
-    return _paint(result, ax, values, norm, colours, _title(result, f"p_{kind}"), "probability")
+    return paint(result.mesh, ax, values, norm, colours, _title(result, f"p_{kind}"), "probability")
 
 
 def draw(result: Record, ax: Axes | None = None, limits: Limits = None, index: int = 0) -> Axes:
     """One posterior draw, counted through all chains."""
-    result.require_answer()
-    grid = Grid(result.mesh, PIXELS)
-    values = grid.image(result.basis.at(grid.points) @ result.pooled("conductivity")[index])
-    return _conductivity(result, ax, limits, values, f"Draw {index}")
+    return _conductivity(result, ax, limits, result.draw_image(index, PIXELS), f"Draw {index}")
+
+
+def narrowing(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
+    """The posterior's spread over the prior's: 1 where the readings told nothing."""
+    values, norm = result.arrays("checks", "narrowing")[0], Normalize(*(limits or (0, 1)))
+    return paint(
+        result.mesh,
+        ax,
+        values,
+        norm,
+        "viridis",
+        "What the prior still sets",
+        "posterior sd / prior sd",
+    )
+
+
+def sensitivity(
+    result: Record, ax: Axes | None = None, limits: Limits = None, variant: str = "length halved"
+) -> Axes:
+    """The MAP with the prior's "length" or "contrast" "halved" or "doubled", over the MAP itself."""
+    values = result.tree["sensitivity"]["map_ratio"].sel(variant=variant).values
+    norm = LogNorm(*(limits or (0.5, 2)))
+    return paint(result.mesh, ax, values, norm, "PuOr_r", variant.capitalize(), "ratio to the MAP")
 
 
 def truth(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
@@ -112,7 +127,9 @@ def _image(result: Record, name: str) -> Array:
 
 
 def _title(result: Record, image: str) -> str:
-    approximate = result.summary["method"] == "laplace" and image != "map"
+    if image == "map":
+        return POINT_ESTIMATES.get(result.summary["method"], _TITLES[image])
+    approximate = result.summary["method"] == "laplace"
     return _TITLES[image] + (" (Laplace approximation)" if approximate else "")
 
 
@@ -126,26 +143,4 @@ def _conductivity(
 ) -> Axes:
     background, span = float(result.arrays("map", "background")[0]), _span(result)
     norm = LogNorm(*(limits or (background / span, background * span)))
-    return _paint(result, ax, values, norm, "RdBu_r", title, _UNIT_LABELS[result.units])
-
-
-def _paint(
-    result: Record, ax: Axes | None, values: Array, norm: Any, colours: str, title: str, unit: str
-) -> Axes:
-    ax = axes_or_new(ax)
-    (x, y), side = result.mesh.bounding_cube
-    extent = (x - side / 2, x + side / 2, y - side / 2, y + side / 2)
-    picture = ax.imshow(values, colours, norm, extent=extent, interpolation="nearest")
-    draw_body(result.mesh, ax)
-    ax.set_title(title, fontsize=11, y=1.0)
-    beyond = int(np.nanmin(values) < norm.vmin) + 2 * int(np.nanmax(values) > norm.vmax)
-    bar = ax.figure.colorbar(
-        picture,
-        ax.inset_axes((1.02, 0.1, 0.04, 0.8)),
-        extend=("neither", "min", "max", "both")[beyond],
-    )
-    bar.set_label(unit, fontsize=9)
-    bar.ax.tick_params(labelsize=8)
-    if isinstance(norm, LogNorm):
-        log_ticks(bar.ax.yaxis, norm.vmin, norm.vmax)
-    return ax
+    return paint(result.mesh, ax, values, norm, "RdBu_r", title, _UNIT_LABELS[result.units])

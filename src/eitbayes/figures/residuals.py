@@ -3,8 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from eitbayes.figures.canvas import axes_or_new
-from eitbayes.figures.maps import Limits
+from eitbayes.figures.canvas import Limits, axes_or_new
 from eitbayes.results.record import Record
 
 
@@ -43,4 +42,19 @@ def residuals_by_electrode(result: Record, ax: Axes | None = None, limits: Limit
     ax.locator_params("y", nbins=4)
     ax.legend(fontsize=8, ncols=2, loc="lower right")
     ax.set_title("Residuals by electrode", fontsize=11, y=1.0)
+    return ax
+
+
+def predictive_checks(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
+    """The posterior predictive p-value of each electrode, and the overall one as a line."""
+    ax = axes_or_new(ax)
+    overall, p_values, numbers = result.arrays(
+        "checks", "p_value", "electrode_p_value", "electrode"
+    )
+    ax.axhspan(-0.03, 0.01, color="#f6d5d5")
+    ax.axhline(overall, color="0.6", linewidth=1)
+    ax.plot(numbers, p_values, "o", markersize=4)
+    ax.set(xlabel="electrode", ylabel="p-value", ylim=limits or (-0.03, 1.03))
+    ax.set_xticks(numbers[:: -(-len(numbers) // 8)])
+    ax.set_title("Posterior predictive check", fontsize=11, y=1.0)
     return ax

@@ -1,15 +1,20 @@
 """Non-negative basis functions, so that positive coefficients give a positive field."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from eitbayes.arrays import Array, Indices
-from eitbayes.geometry.locate import locate
+from eitbayes.arrays import Array, Indices, Mask
+from eitbayes.errors import InputError
+from eitbayes.geometry.locate import Locator
 from eitbayes.geometry.mesh import Mesh
+
+_MOST_ACROSS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,21 +25,30 @@ class Basis:
     cells: Indices  # (M, d + 1)
     linear: bool
 
-    @property
+    @cached_property
     def points(self) -> Array:
         """Where each function peaks, (coefficients, d) in m."""
         return self.nodes if self.linear else self.nodes[self.cells].mean(axis=1)
 
     def at(self, points: Array) -> sparse.csr_array:
         """The map (points, coefficients) to the field. Off the cells, the nearest peak serves."""
-        cell, weights = locate(self.nodes, self.cells, points)
+        cell = self._locator.cell(points)
         columns = self.cells[cell] if self.linear else cell[:, None]
-        weights = weights if self.linear else np.ones(columns.shape)
+        weights = self._locator.weights(points, cell) if self.linear else np.ones(columns.shape)
         if (outside := cell < 0).any():
             columns[outside] = KDTree(self.points).query(points[outside])[1][:, None]
         rows = np.repeat(np.arange(len(points)), columns.shape[1])
         shape = (len(points), len(self.points))
         return sparse.csr_array((weights.ravel(), (rows, columns.ravel())), shape=shape)
+
+    def within(self, contains: Callable[[Array], Mask]) -> Mask:
+        """The functions (coefficients,) that vanish outside a region, judged at their cells' corners."""
+        whole = contains(self.nodes)[self.cells].all(axis=1)
+        return ~np.isin(np.arange(len(self.nodes)), self.cells[~whole]) if self.linear else whole
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self.nodes, self.cells)
 
 
 def cell_basis(mesh: Mesh) -> Basis:
@@ -46,6 +60,8 @@ def linear_basis(mesh: Mesh, spacing: float) -> Basis:
     """Hat functions on a near-equilateral lattice that covers the body, `spacing` m apart."""
     dimension = mesh.dimension
     centre, side = mesh.bounding_cube
+    if not spacing >= side / _MOST_ACROSS:
+        raise InputError(f"spacing: expected at least {side / _MOST_ACROSS:.3g} m, found {spacing}")
     # Squashing a cubic grid along its diagonal evens out the edges of its simplices.
     squash = np.eye(dimension) - (1 - (dimension + 1) ** -0.5) / dimension
     to_space = spacing * squash / np.linalg.norm(squash[0])
@@ -56,7 +72,7 @@ def linear_basis(mesh: Mesh, spacing: float) -> Basis:
     paths = np.array([np.cumsum([0, *path]) for path in permutations(steps)])
     cells = (index[(slice(-1),) * dimension].reshape(-1, 1, 1) + paths).reshape(-1, dimension + 1)
     # Keep the simplices that hold a cell's centre or have a corner in the body.
-    needed = (locate(mesh.nodes, mesh.cells, nodes)[0] >= 0)[cells].any(axis=1)
-    needed[locate(nodes, cells, mesh.cell_centres)[0]] = True
+    needed = mesh.contains(nodes)[cells].any(axis=1)
+    needed[Locator(nodes, cells).cell(mesh.cell_centres)] = True
     used, cells = np.unique(cells[needed], return_inverse=True)
     return Basis(nodes[used], cells, linear=True)

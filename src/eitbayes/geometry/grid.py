@@ -3,7 +3,6 @@
 import numpy as np
 
 from eitbayes.arrays import Array
-from eitbayes.geometry.locate import locate
 from eitbayes.geometry.mesh import Mesh
 
 PROBES_ACROSS = 16
@@ -18,7 +17,7 @@ class Grid:
         offsets = (np.arange(across) - (across - 1) / 2) * self.pixel_width
         self.x, self.y = centre[0] + offsets, centre[1] - offsets
         centres = np.stack(np.meshgrid(self.x, self.y), axis=-1).reshape(-1, 2)
-        inside = locate(mesh.nodes, mesh.cells, centres)[0] >= 0
+        inside = mesh.contains(centres)
         self.inside = inside.reshape(across, across)
         self.points = centres[inside]  # (pixels inside, 2) in m
 

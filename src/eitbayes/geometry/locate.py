@@ -8,32 +8,47 @@ from eitbayes.compiled import compiled
 _TOLERANCE = 1e-9
 
 
-def locate(nodes: Array, cells: Indices, points: Array) -> tuple[Indices, Array]:
-    """The cell (P,) of each point (P, d), −1 if none, and its barycentric weights (P, d + 1)."""
-    corners = nodes[cells]
-    to_weights = np.linalg.inv(corners[:, 1:] - corners[:, :1])
-    margin = _TOLERANCE * np.ptp(nodes)
-    low, high = corners.min(axis=1) - margin, corners.max(axis=1) + margin
-    order = np.argsort(points[:, 0], kind="stable")
-    candidates = np.searchsorted(points[order, 0], np.column_stack([low[:, 0], high[:, 0]]))
-    found = np.full(len(points), -1)
-    origins = corners[:, 0].copy()
-    _search(points[order], candidates, low, high, origins, to_weights, found)
-    cell = np.empty_like(found)
-    cell[order] = found
-    weights = np.einsum("pi,pij->pj", points - origins[cell], to_weights[cell])
-    weights = np.maximum(np.column_stack([1 - weights.sum(axis=1), weights]), 0.0)
-    return cell, weights / weights.sum(axis=1, keepdims=True)
+class Locator:
+    """Finds points among the simplices `cells` (M, d + 1) of `nodes` (N, d)."""
+
+    def __init__(self, nodes: Array, cells: Indices):
+        corners, margin = nodes[cells], _TOLERANCE * np.ptp(nodes)
+        self._origins = corners[:, 0].copy()
+        self._to_weights = np.linalg.inv(corners[:, 1:] - corners[:, :1])
+        self._low, self._high = corners.min(axis=1) - margin, corners.max(axis=1) + margin
+
+    def cell(self, points: Array) -> Indices:
+        """The cell (P,) of each point (P, d), or −1 if there is none."""
+        order = np.argsort(points[:, 0], kind="stable")
+        found = np.full(len(points), -1)
+        _search(points[order], self._low, self._high, self._origins, self._to_weights, found)
+        cell = np.empty_like(found)
+        cell[order] = found
+        return cell
+
+    def weights(self, points: Array, cell: Indices) -> Array:
+        """The barycentric coordinates (P, d + 1) of points in their cells."""
+        weights = np.einsum("pi,pij->pj", points - self._origins[cell], self._to_weights[cell])
+        weights = np.maximum(np.column_stack([1 - weights.sum(axis=1), weights]), 0.0)
+        return weights / weights.sum(axis=1, keepdims=True)
 
 
 @compiled
 def _search(
-    points: Array, candidates: Indices, low: Array, high: Array, origins: Array,
-    to_weights: Array, found: Indices,
-) -> None:  # fmt: skip
-    dimension = points.shape[1]
-    for cell in range(len(candidates)):
-        for point in range(candidates[cell, 0], candidates[cell, 1]):
+    points: Array, low: Array, high: Array, origins: Array, to_weights: Array, found: Indices
+) -> None:
+    """`points` ascend along x, so each cell need try only a run of them."""
+    count, dimension = points.shape
+    for cell in range(len(low)):
+        first, stop = 0, count
+        while first < stop:
+            middle = (first + stop) // 2
+            first, stop = (
+                (middle + 1, stop) if points[middle, 0] < low[cell, 0] else (first, middle)
+            )
+        for point in range(first, count):
+            if not points[point, 0] <= high[cell, 0]:
+                break
             if not low[cell, 1] <= points[point, 1] <= high[cell, 1]:
                 continue
             smallest, remainder = 1.0, 1.0

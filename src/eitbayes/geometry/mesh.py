@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from eitbayes.arrays import Array, Indices, finite_array, positive_array
+from eitbayes.arrays import Array, Indices, Mask, finite_array, positive_array
 from eitbayes.errors import InputError
+from eitbayes.geometry.locate import Locator
 
 # A cell is flat if its measure is below this share of that of a cube on its longest edge.
 _FLATNESS = 1e-12
@@ -55,6 +56,14 @@ class Mesh:
         else:
             spanned = np.sqrt(np.abs(np.linalg.det(edges @ edges.swapaxes(1, 2))))
         return self.depth * spanned / math.factorial(order)
+
+    def contains(self, points: Array) -> Mask:
+        """Which points (P, d), in m, lie in the body."""
+        return self._locator.cell(points) >= 0
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self.nodes, self.cells)
 
     @cached_property
     def cell_centres(self) -> Array:

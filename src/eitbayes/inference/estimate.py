@@ -1,19 +1,20 @@
 """What each method of inference gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from eitbayes.arrays import Array
-from eitbayes.errors import InputError
+from eitbayes.errors import SamplingError
 from eitbayes.inference.fit import Fit
-from eitbayes.inference.quantities import Quantities
-from eitbayes.montecarlo.diagnostics import Diagnostics
-from eitbayes.montecarlo.metric import Metric
+from eitbayes.inference.quantities import Quantities, monitored
+from eitbayes.inference.samplers import SAMPLERS, Budget
+from eitbayes.inference.starts import laplace_positions
+from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose, diagnose_suspects
 from eitbayes.results.objects import Found
 
-_LAPLACE_ATTEMPTS = 50
+_HARDLY_ANY = 0.01
 
 
 @dataclass(frozen=True)
@@ -38,26 +39,52 @@ def laplace_estimate(
     fit: Fit, quantities: Quantities, rng: np.random.Generator, draws: int
 ) -> Estimate:
     """Independent draws from the Gaussian approximation at the mode."""
-    theta = fit.posterior.box.parameters(laplace_positions(fit, rng, draws))[None]
+    positions = laplace_positions(fit.posterior, fit.mode, rng, draws)
+    theta = fit.posterior.box.parameters(positions)[None]
     values = quantities.of(theta)
     return Estimate(quantities.objects(values), theta, values, failure=_unsettled(fit))
 
 
-def laplace_positions(fit: Fit, rng: np.random.Generator, count: int) -> Array:
-    """Positions (count, parameter) that the prior allows, from the Gaussian at the mode.
+def sampled_estimate(fit: Fit, quantities: Quantities, sampler: str, budget: Budget) -> Estimate:
+    """Draws of the posterior, taken until everything that is reported has converged."""
+    judge = Judge(fit, quantities)
+    try:
+        run = SAMPLERS[sampler](fit.posterior, fit.mode, judge.check, budget)
+    except SamplingError as error:
+        return Estimate(
+            [], failure=f"The {sampler} sampler cannot cope with this posterior: {error}."
+        )
+    estimate = judge.estimate(run.position)
+    tuning = {"name": sampler, "solves": fit.posterior.predictor.solves} | run.tuning
+    failure = estimate.failure
+    if failure and np.mean(run.stats.get("acceptance_rate", 1.0)) < _HARDLY_ANY:
+        failure += f" The {sampler} sampler accepted hardly any of its proposals."
+    return replace(estimate, sample_stats=run.stats, sampler=tuning, failure=failure)
 
-    A draw that the prior excludes is made again, never clipped.
-    """
-    posterior = fit.posterior
-    centre = posterior.box.position(fit.mode)
-    root = Metric.from_curvature(posterior.curvature(centre)).root
-    kept = np.empty((0, posterior.size))
-    for _ in range(_LAPLACE_ATTEMPTS):
-        positions = centre + rng.standard_normal((max(count, 64), posterior.size)) @ root.T
-        kept = np.concatenate([kept, positions[np.isfinite(posterior.log_prior(positions))]])
-        if len(kept) >= count:
-            return kept[:count]
-    raise InputError("the prior excludes nearly every body near the MAP. Widen its constraints")
+
+class Judge:
+    """Judges draws, cheaply where they plainly fail, and remembers its last full judgement."""
+
+    def __init__(self, fit: Fit, quantities: Quantities):
+        self._box, self._quantities = fit.posterior.box, quantities
+        self._last: tuple[Array, Estimate] | None = None
+
+    def check(self, positions: Array) -> Diagnostics:
+        """Diagnostics of positions (chain, draw, parameter), complete only if they pass."""
+        values = self._quantities.of(self._box.parameters(positions))
+        quick = diagnose_suspects(monitored(values, []))
+        return (quick.converged and self.estimate(positions).diagnostics) or quick
+
+    def estimate(self, positions: Array) -> Estimate:
+        """The draws with their objects and diagnostics."""
+        if self._last is None or not np.array_equal(self._last[0], positions):
+            theta = self._box.parameters(positions)
+            values = self._quantities.of(theta)
+            objects = self._quantities.objects(values)
+            diagnostics = diagnose(monitored(values, objects))
+            failure = None if diagnostics.converged else "The chains did not converge."
+            self._last = positions, Estimate(objects, theta, values, diagnostics, failure=failure)
+        return self._last[1]
 
 
 def _unsettled(fit: Fit) -> str | None:

@@ -1,32 +1,37 @@
 """From recordings to a posterior: the MAP, found together with the error levels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from eitbayes.arrays import Array, rms
 from eitbayes.forward.resistance import ResistanceMap
-from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.inference.gauss_newton import gauss_newton_step
-from eitbayes.inference.instrument import Instrument, estimate_instrument
-from eitbayes.inference.model_error import ModelError
+from eitbayes.inference.climb import (
+    FEW_PARAMETERS,
+    annealed,
+    best_start,
+    gauss_newton_step,
+    is_blocked,
+)
+from eitbayes.inference.errors import Errors, StatedNoise
 from eitbayes.linalg.dense import inverse, whitener
-from eitbayes.model.likelihood import GaussianLikelihood
-from eitbayes.model.noise import GaussianNoise
+from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.nuisance import Nuisance, typical_contacts
-from eitbayes.model.posterior import Posterior
+from eitbayes.model.posterior import Posterior, prior_expansion
 from eitbayes.model.predictor import Body, Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout, pack
-from eitbayes.model.smooth import BACKGROUND_SPREAD, uniform_prior
+from eitbayes.model.smooth import uniform_field
+from eitbayes.montecarlo.parallel import in_blocks
 
 _MAX_ITERATIONS = 200
+_TRIED_DRAWS = 1000
 _MAX_LEVEL_UPDATES = 25
 _SETTLED_EVIDENCE = 0.5
-_SETTLED_DENSITY = 0.01
+_SETTLED_DENSITY = 5e-5  # for each parameter
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,10 @@ class Fit:
     posterior: Posterior
     mode: Array  # θ of the MAP
     settled: bool  # the optimiser reached the mode
-    readout: Readout
-    readings: Array  # (readings,) in V, less the reference's
-    offset: Array  # (packed,) in Ω, added to the predictor's resistance to predict them
-    instrument: Instrument
-    model_error: ModelError | None  # None if the user gave the noise
-    reference: "Fit | None" = None
+    errors: Errors
+    offset: Array  # (packed,) in Ω, added to the predictor's resistance to predict the readings
+    background: float  # in S/m, on which the prior was centred
+    reference: "Fit | None"
 
     @cached_property
     def body(self) -> Body:
@@ -53,117 +56,110 @@ class Fit:
         """What the MAP predicts, packed."""
         return self.posterior.predictor.resistance(self.body)[0] + self.offset
 
-    @cached_property
-    def variance(self) -> Array:
-        """Of all errors in each reading, the model's included, (readings,) in V²."""
-        variance, design = self.instrument.noise.variance, self.readout.design
-        if self.model_error is None:
-            return variance
-        return variance + (design * (design @ self.model_error.covariance)).sum(axis=1)
+    @property
+    def residual(self) -> Array:
+        """(readings,) in V."""
+        return self.errors.readings - self.errors.readout.read(self.resistance)
 
 
 class Fitter:
-    """Fits readings on one mesh, with `contacts` (L,) and `noise` estimated where they are None."""
+    """Fits readings on one mesh. The `contacts` (L,) are unknowns if they are None."""
 
-    def __init__(
-        self,
-        mesh: Mesh,
-        readout: Readout,
-        contacts: Array | None = None,
-        noise: GaussianNoise | None = None,
-    ):
-        self._mesh, self._readout, self._contacts, self._noise = mesh, readout, contacts, noise
+    def __init__(self, mesh: Mesh, readout: Readout, contacts: Array | None = None):
+        self._mesh, self._readout, self._contacts = mesh, readout, contacts
         self._quadratic = ResistanceMap(mesh, order=2)
 
     def fit(
-        self, readings: Array, make_prior: Callable[[float], Prior], reference: Array | None = None
+        self,
+        readings: Array,
+        make_prior: Callable[[float], Prior],
+        reference: Array | None = None,
+        noise: StatedNoise | None = None,
     ) -> Fit:
         """`make_prior` takes the background in S/m. A `reference` is of a uniform body."""
         if reference is not None:
-            return self._fit_change(readings, make_prior, self.fit_uniform(reference))
-        fit = self._fit_alone(readings, make_prior)
-        readout, predictor = self._readout, fit.posterior.predictor
-        if self._contacts is not None or not readout.protocol.driven[readout.present].any():
+            return self._fit_change(readings, make_prior, self.fit_uniform(reference), noise)
+        fit = self._fit_alone(readings, make_prior, noise)
+        if self._contacts is not None or not self._readout.has_driven:
             return fit
-        own, eta = np.split(fit.mode, [predictor.prior.size])
-        predictor = Predictor(self._mesh, predictor.prior, predictor.nuisance.narrowed(eta))
-        start = np.r_[own, np.zeros(len(eta))]
-        return self._optimise(predictor, start, readings, fit.instrument, fit.model_error, None)
+        prior, nuisance = fit.posterior.prior, fit.posterior.predictor.nuisance
+        own, eta = np.split(fit.mode, [prior.size])
+        predictor = Predictor(self._mesh, prior, nuisance.narrowed(eta))
+        return self._optimise(predictor, np.r_[own, 0 * eta], fit.errors, fit.background, None)
 
     def fit_uniform(self, readings: Array) -> Fit:
         """The best body of one conductivity."""
-        one_cell = Basis(self._mesh.nodes, self._mesh.cells[:1], linear=False)
-        return self._fit_alone(readings, partial(uniform_prior, one_cell))
+        return self._fit_alone(
+            readings, lambda level: Prior(uniform_field(self._mesh, level)), None
+        )
 
-    def _fit_alone(self, readings: Array, make_prior: Callable[[float], Prior]) -> Fit:
-        background = self._rough_background(readings)
-        nuisance = Nuisance.absolute(self._mesh, background, self._contacts)
-        return self._begin(make_prior(background), nuisance, readings, None)
+    def refit(
+        self, fit: Fit, prior: Prior, nuisance: Nuisance | None = None, errors: Errors | None = None
+    ) -> Fit:
+        """The same readings under another prior, with the errors frozen."""
+        predictor = Predictor(self._mesh, prior, nuisance or fit.posterior.predictor.nuisance)
+        own, eta = np.split(fit.mode, [fit.posterior.prior.size])
+        theta = np.r_[prior.parameterisation.start, eta[: predictor.size - prior.size]]
+        if prior.basis is fit.posterior.prior.basis and len(own) == prior.size:
+            theta[: prior.size] = own
+        errors = errors or fit.errors
+        return self._optimise(predictor, theta, errors, fit.background, fit.reference, frozen=True)
 
-    def _fit_change(self, readings: Array, make_prior: Callable[[float], Prior], empty: Fit) -> Fit:
-        spread = BACKGROUND_SPREAD * np.sqrt(inverse(empty.posterior.curvature(empty.mode))[0, 0])
-        nuisance = empty.posterior.predictor.nuisance.after(empty.mode[1:], spread)
-        prior = make_prior(float(empty.body.conductivity[0, 0]))
-        return self._begin(prior, nuisance, readings - empty.readings, empty)
-
-    def _rough_background(self, readings: Array) -> float:
+    def _fit_alone(
+        self, readings: Array, make_prior: Callable[[float], Prior], noise: StatedNoise | None
+    ) -> Fit:
         ones = np.ones((1, len(self._mesh.cells)))
         resistance = self._quadratic.evaluate(ones, typical_contacts(self._mesh, 1.0)[None])
-        return rms(self._readout.read(pack(resistance))) / rms(readings)
+        background = rms(self._readout.read(pack(resistance))) / rms(readings)
+        nuisance = Nuisance.absolute(self._mesh, background, self._contacts)
+        predictor = Predictor(self._mesh, make_prior(background), nuisance)
+        errors = Errors.of(self._readout, readings, None, noise)
+        return self._optimise(predictor, predictor.start, errors, background, None)
 
-    def _instrument(self, readings: Array, reference: Fit | None) -> Instrument:
-        if self._noise is None:
-            return estimate_instrument(
-                self._readout,
-                readings,
-                None if reference is None else self._readout.read(reference.resistance),
-            )
-        # A change carries the noise of both recordings.
-        noise = self._noise if reference is None else GaussianNoise(2 * self._noise.own)
-        reduction = noise.regress(self._readout.design, readings).reduction
-        return Instrument(noise, reduction, {}, np.array([], dtype=int))
-
-    def _begin(
-        self, prior: Prior, nuisance: Nuisance, readings: Array, reference: Fit | None
-    ) -> Fit:
-        predictor = Predictor(self._mesh, prior, nuisance)
-        instrument = self._instrument(readings, reference)
-        subtracted = None if reference is None else reference.resistance
-        error = ModelError(self._readout, instrument, subtracted) if self._noise is None else None
-        return self._optimise(predictor, predictor.start, readings, instrument, error, reference)
+    def _fit_change(
+        self, readings: Array, make_prior: Callable[[float], Prior], empty: Fit,
+        noise: StatedNoise | None,
+    ) -> Fit:  # fmt: skip
+        spread = LEVEL_SPREAD * np.sqrt(inverse(empty.posterior.curvature(empty.mode))[0, 0])
+        nuisance = empty.posterior.predictor.nuisance.after(empty.mode[1:], spread)
+        background = float(empty.body.conductivity[0, 0])
+        predictor = Predictor(self._mesh, make_prior(background), nuisance)
+        change = readings - empty.errors.readings
+        errors = Errors.of(self._readout, change, empty.resistance, noise)
+        return self._optimise(predictor, predictor.start, errors, background, empty)
 
     def _optimise(
-        self, predictor: Predictor, theta: Array, readings: Array, instrument: Instrument,
-        error: ModelError | None, reference: Fit | None,
+        self, predictor: Predictor, theta: Array, errors: Errors, background: float,
+        reference: Fit | None, frozen: bool = False,
     ) -> Fit:  # fmt: skip
         """Alternate Gauss–Newton steps with updates of the error levels and the mesh correction."""
-        readout, reduction = self._readout, instrument.reduction
-        baseline = 0.0 if reference is None else reference.resistance
-        unfitted = GaussianLikelihood.reduced(
-            readout, reduction, np.zeros(readout.projection.shape[1])
-        )
-        posterior = Posterior(predictor, unfitted)
+        baseline = 0.0 if errors.baseline is None else errors.baseline
+        searching = 0 < len(predictor.box.bounded) <= FEW_PARAMETERS
         for iteration in range(_MAX_ITERATIONS):
             packed, jacobian = predictor.linearise(theta)
             accurate = self._accurate_resistance(predictor, theta)
-            offset = accurate - packed - baseline
-            evidence_gain = 0.0
-            if error and iteration < _MAX_LEVEL_UPDATES:
-                residual = reduction.estimate - readout.projection @ (packed + offset)
-                shift, explainable = _prior_predictive(
-                    posterior, theta, readout.projection @ jacobian
-                )
-                evidence_gain = error.update(accurate, residual - shift, explainable)
-                covariance = instrument.reduction.covariance + error.covariance
-                reduction = reduction._replace(covariance=covariance)
-            posterior = Posterior(predictor, GaussianLikelihood.reduced(readout, reduction, offset))
+            offset, evidence_gain = accurate - packed - baseline, 0.0
+            if not frozen and iteration < _MAX_LEVEL_UPDATES:
+                errors = errors.rescaled(packed + offset)
+                if errors.model_error and searching:
+                    errors = replace(errors, model_error=errors.model_error.around(accurate))
+                elif errors.model_error:
+                    errors, evidence_gain = _refit_levels(
+                        errors, predictor, theta, accurate, jacobian
+                    )
+            posterior = Posterior(predictor, errors.likelihood(offset))
+            if searching:
+                theta, searching = best_start(posterior, theta, np.random.default_rng(0)), False
+                continue
             theta, gain = gauss_newton_step(posterior, theta, packed, jacobian)
-            if gain < _SETTLED_DENSITY and evidence_gain <= _SETTLED_EVIDENCE:
+            if (
+                settled := gain < _SETTLED_DENSITY * predictor.size
+                and evidence_gain < _SETTLED_EVIDENCE
+            ):
                 break
-        return Fit(
-            posterior, theta, gain < _SETTLED_DENSITY, readout, readings, offset, instrument, error,
-            reference,
-        )  # fmt: skip
+        if not posterior.has_gradient or is_blocked(posterior, theta, packed, jacobian):
+            theta, settled = annealed(posterior, theta), True
+        return Fit(posterior, theta, settled, errors, offset, background, reference)
 
     def _accurate_resistance(self, predictor: Predictor, theta: Array) -> Array:
         """With quadratic elements. The sampler's linear ones are corrected by the difference."""
@@ -172,10 +168,26 @@ class Fitter:
         return (body.scale * pack(self._quadratic.evaluate(cells, body.contact_impedance)))[0]
 
 
-def _prior_predictive(posterior: Posterior, theta: Array, jacobian: Array) -> tuple[Array, Array]:
-    """The mean and covariance that the prior gives to jacobian @ (θ' − θ)."""
-    gradient, curvature = posterior.prior_expansion(theta)
-    box = posterior.box
-    root = whitener(curvature + np.diag(12 / (box.high - box.low) ** 2))
-    whitened = jacobian @ root.T
-    return whitened @ (root @ gradient), whitened @ whitened.T
+def improved_by(fit: Fit, theta: Array) -> Fit:
+    """The fit, with its mode climbed from the best of draws (..., parameter) if that is higher."""
+    posterior, rows = fit.posterior, theta.reshape(-1, theta.shape[-1])
+    rows = np.vstack([fit.mode, rows[:: max(1, len(rows) // _TRIED_DRAWS)]])
+    best = in_blocks(posterior.log_joint, rows=64)(rows).argmax()
+    return replace(fit, mode=annealed(posterior, rows[best])) if best else fit
+
+
+def _refit_levels(
+    errors: Errors, predictor: Predictor, theta: Array, packed: Array, jacobian: Array
+) -> tuple[Errors, float]:
+    """The model's error that best explains what the linearised prior cannot."""
+    assert errors.model_error is not None
+    gradient, curvature = prior_expansion(predictor, theta)
+    root = whitener(curvature + np.diag(predictor.box.spread_precision))
+    projection = errors.readout.projection
+    whitened = projection @ jacobian @ root.T
+    predicted = packed if errors.baseline is None else packed - errors.baseline
+    residual = errors.instrument.reduction.estimate - projection @ predicted
+    model_error, gain = errors.model_error.refitted(
+        packed, residual - whitened @ (root @ gradient), whitened @ whitened.T
+    )
+    return replace(errors, model_error=model_error), gain

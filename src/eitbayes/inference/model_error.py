@@ -4,6 +4,8 @@ Unlike noise, this error obeys reciprocity, so repeating readings does not avera
 Its levels maximise the evidence of the linearised model.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy import linalg
 
@@ -33,44 +35,59 @@ _STEPS = 2
 _STEP_LIMITS = (0.25, 100.0)
 
 
+@dataclass(frozen=True)
 class ModelError:
     """The error in what the readings see, for a recording alone or with a `reference` (packed)."""
 
-    def __init__(self, readout: Readout, instrument: Instrument, reference: Array | None):
-        self._readout, self._noise, self._reference = readout, instrument.reduction, reference
-        independent = GaussianNoise(instrument.noise.own)
-        zeros = np.zeros(len(independent.own))
-        self._independent = independent.regress(readout.design, zeros).reduction.covariance
-        self._terms = _ABSOLUTE if reference is None else _CHANGE
-        self._least, self._variance, self._greatest = np.square(list(self._terms.values())).T
-        self.covariance = np.zeros_like(self._independent)  # (seen, seen) in V²
+    readout: Readout
+    reference: Array | None
+    noise: Array  # (seen, seen) covariance of the instrument's noise
+    independent: Array  # (seen, seen) that of its independent part
+    variance: Array  # (term,) the squared levels
+    covariance: Array  # (seen, seen) in V²
+
+    @classmethod
+    def first(
+        cls, readout: Readout, instrument: Instrument, reference: Array | None
+    ) -> "ModelError":
+        """At the first levels. It has no covariance until `around` gives it a body."""
+        zeros = np.zeros(len(instrument.noise.own))
+        independent = GaussianNoise(instrument.noise.own).regress(readout.design, zeros).reduction
+        noise, first = instrument.reduction.covariance, _squared_limits(reference)[1]
+        return cls(readout, reference, noise, independent.covariance, first, np.zeros_like(noise))
 
     @property
     def levels(self) -> dict[str, float]:
         """The standard deviation of each term, by name."""
-        return dict(zip(self._terms, np.sqrt(self._variance).tolist(), strict=True))
+        names = _ABSOLUTE if self.reference is None else _CHANGE
+        return dict(zip(names, np.sqrt(self.variance).tolist(), strict=True))
 
-    def update(self, packed: Array, residual: Array, explainable: Array) -> float:
-        """Adjust the levels, for a body of resistance `packed`. Returns the log evidence gained.
+    def around(self, packed: Array) -> "ModelError":
+        """The same levels, for a body of resistance `packed`."""
+        return replace(self, covariance=np.tensordot(self.variance, self._shapes(packed), 1))
+
+    def refitted(
+        self, packed: Array, residual: Array, explainable: Array
+    ) -> tuple["ModelError", float]:
+        """Better levels for a body of resistance `packed`, and the log evidence that they gained.
 
         `residual` (seen,) is measured from the prior's centre, and `explainable` is the
         covariance that the prior gives it.
         """
-        shapes, before = self._shapes(packed), self._variance
-        flat = shapes.reshape(len(shapes), -1)
+        shapes, variance = self._shapes(packed), self.variance
+        least, _, greatest = _squared_limits(self.reference)
         for _ in range(_STEPS):
-            error = np.tensordot(self._variance, shapes, 1)
-            precision = inverse(explainable + self._noise.covariance + error)
+            precision = inverse(explainable + self.noise + np.tensordot(variance, shapes, 1))
             pull = precision @ residual
-            found, expected = shapes @ pull @ pull, flat @ precision.ravel()
+            found, expected = shapes @ pull @ pull, np.tensordot(shapes, precision)
             change = np.clip(found / np.maximum(expected, np.finfo(float).tiny), *_STEP_LIMITS)
-            self._variance = np.clip(self._variance * change, self._least, self._greatest)
-        self.covariance = np.tensordot(self._variance, shapes, 1)
-        return float(np.abs((found - expected) * (self._variance - before)).sum() / 2)
+            variance = np.clip(variance * change, least, greatest)
+        gain = float(np.abs((found - expected) * (variance - self.variance)).sum() / 2)
+        return replace(self, variance=variance, covariance=np.tensordot(variance, shapes, 1)), gain
 
     def _shapes(self, packed: Array) -> Array:
         """The covariance of each term at level 1, (term, seen, seen)."""
-        resistance, projection = unpack(packed), self._readout.projection
+        resistance, projection = unpack(packed), self.readout.projection
         grounded = np.eye(len(resistance) + 1)[:, :-1]
         first, second = np.triu_indices(len(grounded), 1)
         voltages = resistance @ grounded.T
@@ -79,12 +96,16 @@ class ModelError:
         # Raising the ground electrode's resistance raises every entry alike.
         grounded[-1] = 1
         electrode = projection @ pack_outer(grounded.T) * np.diag(resistance).mean() / 2
-        if self._reference is None:
+        if self.reference is None:
             last = projection @ packed[:, None]
         else:
-            last = link * (conductance - _conductances(unpack(self._reference)))
+            last = link * (conductance - _conductances(unpack(self.reference)))
         shapes = [errors @ errors.T for errors in (link * conductance, electrode, last)]
-        return np.array([*shapes[:2], self._independent, shapes[2]])
+        return np.array([*shapes[:2], self.independent, shapes[2]])
+
+
+def _squared_limits(reference: Array | None) -> Array:
+    return np.square(list((_ABSOLUTE if reference is None else _CHANGE).values())).T
 
 
 def _conductances(resistance: Array) -> Array:

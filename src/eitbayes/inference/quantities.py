@@ -1,14 +1,18 @@
 """The physical quantities of parameter draws: all that is stored, reported and diagnosed."""
 
-from functools import cached_property
-
 import numpy as np
-from scipy import sparse
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.fit import Fit
-from eitbayes.results.objects import Found, background_of, find_objects
+from eitbayes.model.prior import Prior
+from eitbayes.results.objects import Found, anomaly_objects, background_of, find_objects
+from eitbayes.results.pointwise import field_at
+
+CONDUCTIVITIES = {
+    "conductivity", "conductivity_at_probes", "background", "reference_conductivity",
+    "anomaly_conductivity",
+}  # fmt: skip
 
 
 class Quantities:
@@ -24,37 +28,49 @@ class Quantities:
 
     def of(self, theta: Array) -> dict[str, Array]:
         """The variables of the `posterior` group."""
-        body = self._predictor.body(theta.reshape(-1, theta.shape[-1]))
-        at_probes = (self._to_probes @ body.conductivity.T).T
-        values = {
-            "conductivity": body.conductivity,
-            "conductivity_at_probes": at_probes,
-            "background": background_of(at_probes),
-        }
-        contacts = {"contact_impedance": body.contact_impedance}
+        rows, prior = theta.reshape(-1, theta.shape[-1]), self._predictor.prior
+        values = prior_variables(prior, rows[:, : prior.size], self.probes)
+        contacts, scale = self._predictor.nuisance.values(rows[:, prior.size :])
         if (reference := self._fit.reference) is not None:
-            values["reference_conductivity"] = body.scale[:, 0] * reference.body.conductivity[0, 0]
+            values["reference_conductivity"] = scale[:, 0] * reference.body.conductivity[0, 0]
             # The change is known, but the contacts are only as sure as the reference's own.
-            contacts = {"contact_ratio": body.contact_impedance / reference.body.contact_impedance}
+            values["contact_ratio"] = contacts / reference.body.contact_impedance
+        elif not self._relative:
+            values["contact_impedance"] = contacts
         if self._relative:
             unit = values.get("reference_conductivity", values["background"])
-            values = {name: (each.T / unit).T for name, each in values.items()}
-            contacts.pop("contact_impedance", None)
+            values |= {name: (values[name].T / unit).T for name in CONDUCTIVITIES & values.keys()}
         return {
             name: each.reshape((*theta.shape[:-1], *each.shape[1:]))
-            for name, each in (values | contacts).items()
+            for name, each in values.items()
         }
 
     def objects(self, values: dict[str, Array]) -> list[Found]:
         """The objects in the draws that gave `values`."""
-        background = values["background"].ravel()
-        conductivity = values["conductivity"].reshape(len(background), -1)
+        draws = pooled(values)
+        if "anomaly_radius" in draws:
+            return anomaly_objects(draws)
         mesh, basis = self._predictor.mesh, self._predictor.prior.basis
-        return find_objects(mesh, basis, conductivity, background, self._object_factor)
+        return find_objects(
+            mesh, basis, draws["conductivity"], draws["background"], self._object_factor
+        )
 
-    @cached_property
-    def _to_probes(self) -> sparse.csr_array:
-        return self._predictor.prior.basis.at(self.probes)
+
+def prior_variables(prior: Prior, theta: Array, probes: Array) -> dict[str, Array]:
+    """The variables (draw, ...) that the prior's own θ (draw, parameter) fixes."""
+    values = dict(prior.parameterisation.describe(theta))
+    if "anomaly_radius" not in values:
+        values["conductivity"] = prior.parameterisation.conductivity(theta)
+    values["conductivity_at_probes"] = field_at(prior.basis, values, probes).T
+    if "background" not in values:
+        values["background"] = background_of(values["conductivity_at_probes"])
+    return values
+
+
+def pooled(values: dict[str, Array]) -> dict[str, Array]:
+    """Variables with their chains joined, each (draw, ...)."""
+    leading = values["background"].ndim
+    return {name: each.reshape(-1, *each.shape[leading:]) for name, each in values.items()}
 
 
 def monitored(values: dict[str, Array], objects: list[Found]) -> Array:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eitbayes.arrays import real_array
+from eitbayes.arrays import Array, real_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.readings import Readings
@@ -25,3 +25,9 @@ def read_npz(path: Path) -> Readings:
         if "currents" in arrays and "measurements" in arrays:
             return Readings(voltages, Protocol(arrays["currents"], arrays["measurements"]))
         return Readings(voltages)
+
+
+def write_readings(path: Path, voltages: Array) -> None:
+    """A .npz file that `read_npz` reads."""
+    with path.open("wb") as file:
+        np.savez(file, voltages=voltages)

@@ -32,9 +32,9 @@ _lanes = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def blocks(count: int) -> list[slice]:
-    """Cut a batch of `count` into the pieces that fill the lanes."""
-    return [slice(start, min(start + LANES, count)) for start in range(0, count, LANES)]
+def blocks(count: int, rows: int = LANES) -> list[slice]:
+    """Cut a batch of `count` into pieces, by default those that fill the lanes."""
+    return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
 
 
 def empty_lanes(entries: int) -> Array:

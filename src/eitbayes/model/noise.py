@@ -33,6 +33,49 @@ class Regression(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Noise:
+    """A user's `covariance` of one recording's noise, in V²: a scalar, a diagonal or a matrix.
+
+    With `unknown_scale`, a factor on it is integrated out. With `model_error`, the model's
+    own error is estimated and added, which real instruments need.
+    """
+
+    covariance: ArrayLike
+    unknown_scale: bool = False
+    model_error: bool = False
+
+    def __post_init__(self) -> None:
+        if self.unknown_scale and self.model_error:
+            raise InputError("noise: model_error already allows for more noise than is stated")
+
+    @classmethod
+    def from_frames(cls, frames: ArrayLike, averaged: int = 1) -> "Noise":
+        """From repeats (frame, ...) of one body, for a recording that is a mean of `averaged` frames.
+
+        Few frames cannot fix all correlations, so those are shrunk (Schäfer and Strimmer's rule).
+        Repeats say nothing of the model's error, so that is estimated too.
+        """
+        values = np.atleast_1d(real_array(frames, "frames"))
+        if len(values) < 3 or values.ndim < 2:
+            raise InputError(f"frames: expected at least 3 frames, found shape {values.shape}")
+        count = len(values)
+        centred = np.nan_to_num(values - values.mean(axis=0)).reshape(count, -1)
+        sd = centred.std(axis=0)
+        if not sd.any():
+            raise InputError("frames: expected frames that differ, found identical ones")
+        white = centred / np.where(sd > 0, sd, 1.0)
+        correlation = white.T @ white / count
+        uncertainty = ((white**2).T @ white**2 / count - correlation**2) / (count - 1)
+        apart = ~np.eye(len(sd), dtype=bool)
+        shrink = np.clip(uncertainty[apart].sum() / np.sum(correlation[apart] ** 2), 0.01, 1.0)
+        # Variances from few frames scatter widely, and a low one would be trusted most.
+        pooled = np.median(sd[sd > 0]) ** 2
+        sd = np.sqrt((count * sd**2 + 2 * pooled) / (count + 1))
+        correlation = np.where(apart, (1 - shrink) * correlation, 1.0)
+        return cls(correlation * np.outer(sd, sd) / averaged, model_error=True)
+
+
+@dataclass(frozen=True)
 class GaussianNoise:
     """Noise of covariance `own` + `shared` @ `shared`.T, in V².
 
@@ -44,28 +87,30 @@ class GaussianNoise:
     shared: sparse.csr_array | None = None
 
     @classmethod
-    def checked(cls, covariance: ArrayLike, present: Mask) -> "GaussianNoise":
+    def checked(
+        cls, covariance: ArrayLike, present: Mask, name: str = "noise covariance"
+    ) -> "GaussianNoise":
         """From one variance, a variance for each reading, or a full matrix.
 
         Vectors and matrices may cover all of `present` (patterns, readings) or only its readings.
         """
-        values, count = real_array(covariance, "noise covariance"), int(present.sum())
+        values, count = real_array(covariance, name), int(present.sum())
         if values.shape == present.shape != (count, count):
             values = values.ravel()
         if values.ndim in (1, 2) and set(values.shape) == {present.size}:
             values = values[np.ix_(*[present.ravel()] * values.ndim)]
         if values.shape in ((), (count,)):
-            return cls(np.full(count, positive_array(values, "noise covariance")))
+            return cls(np.full(count, positive_array(values, name)))
         if values.shape != (count, count):
             raise InputError(
-                f"noise covariance: expected one variance, {count} or a {count} × {count} matrix, "
+                f"{name}: expected one value, {count} or a {count} × {count} matrix, "
                 f"found shape {values.shape}"
             )
-        values = finite_array(values, "noise covariance")
+        values = finite_array(values, name)
         if np.abs(values - values.T).max() > 1e-10 * np.abs(values).max():
-            raise InputError("noise covariance: expected a symmetric matrix")
+            raise InputError(f"{name}: expected a symmetric matrix")
         if linalg.lapack.dpotrf(values)[1] != 0:
-            raise InputError("noise covariance: expected a positive definite matrix")
+            raise InputError(f"{name}: expected a positive definite matrix")
         return cls(values)
 
     @property

@@ -58,6 +58,10 @@ class Nuisance:
         grades = np.maximum((self.centre + self.loading @ eta)[:-1], _LEAST_FITTED_GRADE)
         return Nuisance(self.unit, np.r_[grades, 0.0], _loading(len(grades), *_FITTED_SPREAD, 0.0))
 
+    def fixed(self, eta: Array) -> "Nuisance":
+        """Held at the values of `eta`."""
+        return Nuisance(self.unit, self.centre + self.loading @ eta, self.loading[:, :0])
+
     def after(self, eta: Array, scale_spread: float) -> "Nuisance":
         """For a recording whose reference was fitted by `eta`. Unknown contacts may have drifted."""
         drift = _DRIFT_SPREAD if len(eta) else (0.0, 0.0)

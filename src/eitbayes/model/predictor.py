@@ -9,6 +9,7 @@ import numpy as np
 from eitbayes.arrays import Array
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.model.box import Box
 from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import pack, upper_triangular
@@ -32,6 +33,8 @@ class Predictor:
         self.to_cells = prior.basis.at(mesh.cell_centres)
         self.size = prior.size + nuisance.loading.shape[1]
         self.start = np.r_[prior.parameterisation.start, np.zeros(self.size - prior.size)]
+        free = np.full(self.size - prior.size, np.inf)
+        self.box = Box(np.r_[prior.box.low, -free], np.r_[prior.box.high, free])
         self.solves = 0
         self._resistance = ResistanceMap(mesh, self.to_cells)
 

@@ -1,103 +1,91 @@
-"""A prior is one parameterisation σ = g(θ), times any number of factors.
+"""A prior is one parameterisation, times any number of factors."""
 
-Everything is batched: θ is (batch, parameter) and σ is (batch, coefficient), in S/m.
-"""
-
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from eitbayes.arrays import Array
-from eitbayes.geometry.basis import Basis
+from eitbayes.model.box import Box
+from eitbayes.model.factors import Constraint, Factor, SumOfSquares
+from eitbayes.model.parameterisation import FINE_STEP, Parameterisation
 
-
-class Parameterisation(ABC):
-    """A map from θ to the coefficients of `basis`, and a density for θ.
-
-    A parameter has two finite bounds, `low` and `high`, or none. Unless `log_density` is
-    overridden, θ is uniform between its bounds and standard normal where it has none.
-    `start` is a typical θ.
-    """
-
-    def __init__(
-        self, basis: Basis, start: Array, low: Array | None = None, high: Array | None = None
-    ):
-        self.basis, self.start = basis, np.asarray(start, dtype=float)
-        self.low = np.full(self.start.shape, -np.inf if low is None else low, dtype=float)
-        self.high = np.full(self.start.shape, np.inf if high is None else high, dtype=float)
-        self._free = np.isinf(self.low)
-        self._log_volume = np.log(np.where(self._free, np.sqrt(2 * np.pi), self.high - self.low))
-
-    @abstractmethod
-    def conductivity(self, theta: Array) -> Array:
-        """g(θ)."""
-
-    @abstractmethod
-    def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
-        """d sum(weights · σ) / dθ for each row, where σ = g(θ) and weights has its shape."""
-
-    def log_density(self, theta: Array) -> Array:
-        """(batch,)."""
-        return -0.5 * (theta**2 @ self._free) - self._log_volume.sum()
-
-    def log_density_gradient(self, theta: Array) -> Array:
-        """(batch, parameter)."""
-        return -theta * self._free
-
-    def jacobian_product(self, theta: Array, weights: Array) -> Array:
-        """weights (rows, coefficient) @ dσ/dθ, at one θ (parameter,)."""
-        sigma = np.broadcast_to(self.conductivity(theta[None]), weights.shape)
-        return self.pullback(np.broadcast_to(theta, (len(weights), len(theta))), sigma, weights)
-
-    def curvature(self, theta: Array) -> Array:
-        """Minus the Hessian of `log_density` at one θ."""
-        return np.diag(self._free.astype(float))
-
-
-class Factor(ABC):
-    """A further density, or a constraint, on the parameterisation."""
-
-    @abstractmethod
-    def log_density(self, theta: Array, sigma: Array) -> Array:
-        """(batch,), up to a constant, and −inf where the factor excludes σ."""
-
-
-class Bounds(Factor):
-    """Positivity: 1 if every coefficient lies from `low` to `high` S/m, and otherwise 0."""
-
-    def __init__(self, low: float, high: float):
-        self.low, self.high = low, high
-
-    def log_density(self, theta: Array, sigma: Array) -> Array:
-        """0 or −inf."""
-        inside = (sigma.min(axis=1) >= self.low) & (sigma.max(axis=1) <= self.high)
-        return np.where(inside, 0.0, -np.inf)
+_LEAST_CURVATURE = 1e-8  # of the greatest
 
 
 class Prior:
-    """The product. `description` holds its name and settings, for the report."""
+    """The product. `description` holds its kind and settings, for the report.
+
+    θ is (batch, parameter), and σ = g(θ) is (batch, coefficient).
+    """
 
     def __init__(
         self,
         parameterisation: Parameterisation,
-        factors: Sequence[Factor] = (),
+        factors: Sequence[Factor | Constraint] = (),
         description: dict[str, Any] | None = None,
     ):
-        self.parameterisation, self.factors = parameterisation, list(factors)
+        self.parameterisation = parameterisation
+        self.constraints = [each for each in factors if isinstance(each, Constraint)]
+        self.densities = [each for each in factors if not isinstance(each, Constraint)]
         self.description = description or {"kind": "custom"}
+        self.flat = False  # whether to ignore the parameterisation's own density
         self.basis, self.size = parameterisation.basis, len(parameterisation.start)
+        self.box = Box(parameterisation.low, parameterisation.high)
+        self.has_gradient = all(each.has_gradient for each in (parameterisation, *self.densities))
 
-    def log_density(self, theta: Array, sigma: Array) -> Array:
-        """(batch,)."""
-        total = self.parameterisation.log_density(theta)
-        return sum((factor.log_density(theta, sigma) for factor in self.factors), total)
+    def flattened(self, penalty: Factor | None = None) -> "Prior":
+        """The same allowed set, with no density on it but `penalty`: for ML and least squares."""
+        factors = [*self.constraints, *([penalty] if penalty else [])]
+        prior = Prior(self.parameterisation, factors, self.description)
+        prior.flat = True
+        return prior
 
-    def gradients(self, theta: Array, sigma: Array) -> tuple[Array, Array | float]:
-        """The partial derivatives of the log density by θ and by σ."""
-        return self.parameterisation.log_density_gradient(theta), 0.0
+    def log_density(self, theta: Array, sigma: Array | None = None) -> Array:
+        """(batch,), and −inf where σ is not positive or breaks a constraint."""
+        sigma = self.parameterisation.conductivity(theta) if sigma is None else sigma
+        allowed = (sigma.min(axis=1) > 0) & self.parameterisation.allows(theta)
+        for constraint in self.constraints:
+            allowed &= constraint.allows(sigma)
+        total = self.regularising(theta, sigma)
+        return np.where(allowed & ~np.isnan(total), total, -np.inf)
+
+    def regularising(self, theta: Array, sigma: Array) -> Array:
+        """The log density without the constraints."""
+        total = np.zeros(len(theta)) if self.flat else self.parameterisation.log_density(theta)
+        return sum((factor.log_density(sigma) for factor in self.densities), total)
+
+    def gradient(self, theta: Array, sigma: Array, by_sigma: Array | None = None) -> Array:
+        """The gradient of the log density, plus that of anything whose gradient by σ is given."""
+        gradient = 0 * theta if self.flat else self.parameterisation.log_density_gradient(theta)
+        pulls = [factor.gradient(sigma) for factor in self.densities]
+        if pulls := pulls if by_sigma is None else [by_sigma, *pulls]:
+            gradient = gradient + self.parameterisation.pullback(
+                theta, sigma, sum(pulls[1:], pulls[0])
+            )
+        return gradient
+
+    def slope(self, theta: Array) -> Array:
+        """The gradient, from finite differences if there is none."""
+        own = self.parameterisation
+        if self.has_gradient:
+            return self.gradient(theta, own.conductivity(theta))
+
+        def density(points: Array) -> Array:
+            return self.regularising(points, own.conductivity(points))
+
+        return np.array([own.differences(density, each, 10 * FINE_STEP) for each in theta])
 
     def curvature(self, theta: Array) -> Array:
-        """A positive semi-definite stand-in for minus the Hessian, at one θ."""
-        return self.parameterisation.curvature(theta)
+        """A positive semi-definite stand-in for minus the Hessian, at one θ (parameter,)."""
+        own = self.parameterisation
+        squares = [each for each in self.densities if isinstance(each, SumOfSquares)]
+        if (own.is_standard or self.flat) and squares == self.densities:
+            sigma = own.conductivity(theta[None])[0]
+            roots = [own.jacobian_product(theta, each.slopes(sigma)) for each in squares]
+            return sum((root.T @ root for root in roots), np.diag(own.free * float(not self.flat)))
+        hessian = np.nan_to_num(own.differences(self.slope, theta, 100 * FINE_STEP))
+        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+        return (
+            vectors * np.maximum(np.abs(values), _LEAST_CURVATURE * np.abs(values).max())
+        ) @ vectors.T

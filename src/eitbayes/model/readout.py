@@ -22,6 +22,7 @@ class Readout:
 
     def __init__(self, protocol: Protocol, present: Mask):
         self.protocol, self.present = protocol, present
+        self.has_driven = bool(protocol.driven[present].any())
         self.pattern = np.nonzero(present)[0]
         currents, weights = protocol.currents[self.pattern], protocol.weights[present]
         self.channel = channel_of(weights)

@@ -25,23 +25,32 @@ class Info(NamedTuple):
 
     acceptance: Array  # (chain,) the probability with which the proposal was accepted
     diverged: Mask  # (chain,) the proposal was lost to numerical error
-    evaluations: int  # of the density, for each chain
 
 
-# One random stream a chain, the state, and the number of the iteration.
-Kernel = Callable[[Sequence[Generator], State, int], tuple[State, Info]]
+# One random stream a chain, so that no chain depends on the others, or one for a whole population.
+Streams = Sequence[Generator] | Generator
+# From the streams, the state and the number of the iteration.
+Kernel = Callable[[Streams, State, int], tuple[State, Info]]
 
 
-def normal_rows(rngs: Sequence[Generator], size: int) -> Array:
-    """One standard normal row from each stream, so that no chain depends on the others."""
-    return np.stack([rng.standard_normal(size) for rng in rngs])
+def draw_rows(rngs: Streams, rows: int, draw: Callable[[Generator, int], Array]) -> Array:
+    """One row for each chain, where `draw(rng, count)` gives `count` rows."""
+    if isinstance(rngs, Generator):
+        return draw(rngs, rows)
+    return np.concatenate([draw(rng, 1) for rng in rngs])
+
+
+def normal_like(rngs: Streams, position: Array) -> Array:
+    """Standard normal numbers, in the shape of `position`."""
+    rows, size = position.shape
+    return draw_rows(rngs, rows, lambda rng, count: rng.standard_normal((count, size)))
 
 
 def accept_or_stay(
-    rngs: Sequence[Generator], state: State, proposal: State, log_ratio: Array
+    rngs: Streams, state: State, proposal: State, log_ratio: Array
 ) -> tuple[State, Array]:
     """The Metropolis–Hastings choice, and its probability. A NaN ratio rejects."""
     probability = np.exp(np.minimum(0.0, np.where(np.isnan(log_ratio), -np.inf, log_ratio)))
-    accepted = np.array([rng.random() for rng in rngs]) < probability
+    accepted = draw_rows(rngs, len(probability), Generator.random) < probability
     chosen = (np.where(accepted, new.T, old.T).T for new, old in zip(proposal, state, strict=True))
     return State(*map(np.ascontiguousarray, chosen)), probability

@@ -10,6 +10,7 @@ SUPERCHAINS = 4
 MIN_ESS = 400
 MAX_R_HAT = 1.05
 MAX_NESTED_R_HAT = 1.01
+MAX_PARETO_K = 0.7
 _SUSPECTS = 6
 
 
@@ -37,8 +38,12 @@ class Diagnostics(NamedTuple):
 
 
 def superchain_of(chains: int) -> Indices:
-    """The group (chain,) of each chain. The chains of a group share a starting point."""
-    return np.repeat(np.arange(SUPERCHAINS), chains // SUPERCHAINS)
+    """The group (chain,) of each chain: four equal ones if possible, or else one for each chain.
+
+    The chains of a group share a starting point.
+    """
+    groups = chains if chains % SUPERCHAINS else SUPERCHAINS
+    return np.repeat(np.arange(groups), chains // groups)
 
 
 def diagnose(draws: Array) -> Diagnostics:
@@ -72,6 +77,23 @@ def monte_carlo_error(draws: Array) -> Array:
     with np.errstate(all="ignore"):
         error = _stats().mcse(draws, chain_axis=0, draw_axis=1)
     return np.where(np.ptp(draws, axis=(0, 1)) == 0, 0.0, error)
+
+
+def autocorrelation(draws: Array) -> Array:
+    """ρ at each lag, (draw, ...), of (chain, draw, ...). The autocorrelation time is 1 + 2Σρ."""
+    return _stats().autocorr(np.moveaxis(draws, 1, -1)).mean(axis=0).T
+
+
+def pareto_k(log_weight: Array) -> float:
+    """The shape of the tail of importance weights. It is negative if they are bounded."""
+    finite = log_weight[np.isfinite(log_weight)]
+    if len(finite) < 25:
+        return np.inf
+    if np.ptp(np.sort(finite)[-len(finite) // 50 - 5 :]) < 1e-9:  # The largest are all equal.
+        return -np.inf
+    with np.errstate(all="ignore"):
+        weight = np.exp(finite - finite.max())[None]
+        return float(_stats().pareto_khat(weight, r_eff=1.0, tail="right"))
 
 
 def _varying(draws: Array) -> Array:

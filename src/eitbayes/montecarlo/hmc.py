@@ -1,6 +1,5 @@
 """Hamiltonian Monte Carlo for chains that move in step, as SIMD lanes need."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +8,15 @@ import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array
-from eitbayes.montecarlo.chain import Info, State, WithGradient, accept_or_stay, normal_rows
+from eitbayes.montecarlo.chain import (
+    Info,
+    State,
+    Streams,
+    WithGradient,
+    accept_or_stay,
+    draw_rows,
+    normal_like,
+)
 from eitbayes.montecarlo.metric import Metric
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
@@ -41,19 +48,21 @@ class Hamiltonian:
     max_steps: int = 256
     mapper: Mapper = field(default=map)
 
-    def __call__(
-        self, rngs: Sequence[Generator], state: State, iteration: int
-    ) -> tuple[State, Info]:
+    def state(self, position: Array) -> State:
+        """The state of chains at `position` (chain, parameter)."""
+        return State(position, *in_blocks(self.target, self.mapper)(position))
+
+    def __call__(self, rngs: Streams, state: State, iteration: int) -> tuple[State, Info]:
         """Advance every chain by one trajectory."""
         return self.transition(rngs, state, iteration)[:2]
 
-    def transition(self, rngs: Sequence[Generator], state: State, iteration: int) -> Transition:
+    def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
         """Advance every chain by one trajectory, and say how far each had turned."""
         # An even spread of lengths avoids resonance, and needs no shared random stream.
         length = self.duration * (0.4 + 1.2 * (iteration * _GOLDEN_RATIO % 1))
         steps = int(np.clip(np.ceil(length / np.median(self.step_size)), 1, self.max_steps))
-        step_size = self.step_size * np.array([rng.uniform(*_STEP_JITTER) for rng in rngs])
-        white = normal_rows(rngs, state.position.shape[1])
+        step_size = self.step_size * draw_rows(rngs, len(state.position), _jitter)
+        white = normal_like(rngs, state.position)
         integrate = partial(leapfrog, self.target, self.metric.covariance, steps)
         *end, momentum = in_blocks(integrate, self.mapper)(
             state.position, state.gradient, white @ self.metric.whitening, step_size[:, None]
@@ -69,9 +78,11 @@ class Hamiltonian:
         # Ending outside the support is a plain rejection, unless the momentum blew up as well.
         error = np.where(np.isneginf(proposal.log_density), kinetic_gain, -log_ratio)
         state, acceptance = accept_or_stay(rngs, state, proposal, log_ratio)
-        return Transition(
-            state, Info(acceptance, ~(error < _DIVERGENT_ENERGY), steps), straightness
-        )
+        return Transition(state, Info(acceptance, ~(error < _DIVERGENT_ENERGY)), straightness)
+
+
+def _jitter(rng: Generator, count: int) -> Array:
+    return rng.uniform(*_STEP_JITTER, count)
 
 
 def leapfrog(

@@ -33,6 +33,11 @@ class Metric:
         """The inverse of the root."""
         return np.linalg.inv(self.root)
 
+    @cached_property
+    def log_volume(self) -> float:
+        """The log determinant of the root."""
+        return float(np.linalg.slogdet(self.root)[1])
+
     def corrected_by(self, draws: Array) -> "Metric":
         """Move towards the covariance of `draws` (draw, parameter), as far as they justify.
 

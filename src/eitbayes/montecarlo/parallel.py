@@ -6,20 +6,26 @@ from typing import Any
 import numpy as np
 
 from eitbayes.arrays import Array
-from eitbayes.linalg.lanes import blocks
+from eitbayes.linalg.lanes import LANES, blocks
 
 Mapper = Callable[..., Iterable[Any]]  # the built-in `map`, or an executor's
 
 
-def in_blocks(function: Callable[..., Any], mapper: Mapper = map) -> Callable[..., Any]:
+def in_blocks(
+    function: Callable[..., Any], mapper: Mapper = map, rows: int = LANES
+) -> Callable[..., Any]:
     """Apply `function` to fixed blocks of its arguments' rows, and join what it returns.
 
     The blocks do not depend on the number of workers, so neither does any rounding.
     """
 
     def apply(*batches: Array) -> Any:
-        cuts = blocks(len(batches[0]))
-        parts = list(mapper(function, *([batch[cut] for cut in cuts] for batch in batches)))
+        cuts = blocks(len(batches[0]), rows)
+        parts = list(
+            (mapper if len(cuts) > 1 else map)(
+                function, *([batch[cut] for cut in cuts] for batch in batches)
+            )
+        )
         if isinstance(parts[0], tuple):
             return tuple(map(np.concatenate, zip(*parts, strict=True)))
         return np.concatenate(parts)

@@ -1,20 +1,20 @@
 """Running a fixed kernel until its draws converge."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from eitbayes.arrays import Array, Mask
-from eitbayes.montecarlo.chain import Kernel, State
+from eitbayes.montecarlo.chain import Kernel, State, Streams
 from eitbayes.montecarlo.diagnostics import MAX_NESTED_R_HAT, MIN_ESS, Diagnostics
 from eitbayes.progress import Progress, Status, silent
 
 MIN_DRAWS = 8
 _FIRST_CHECK = 1200  # draws of all chains; nested R-hat seldom passes with fewer
 _CHECK_GROWTH = 1.15
+_STUCK = 1e-6  # chains that never had a better chance to move never will
 _MAX_KEPT = 16_000  # draws of all chains; past this they are thinned, which bounds the memory
 
 
@@ -29,7 +29,7 @@ class Chains(NamedTuple):
 
 def run_chains(
     kernel: Kernel,
-    rngs: Sequence[Generator],
+    rngs: Streams,
     state: State,
     check: Callable[[Array], Diagnostics],
     draws: int | None = None,
@@ -39,11 +39,11 @@ def run_chains(
     """Keep `draws` draws a chain or, if that is None, go on until `check(positions)` passes.
 
     Checks fall at fixed iterations, so timing changes the draws only if `time.monotonic()`
-    passes `deadline`, which stops the run.
+    passes `deadline`, which stops the run. Chains that accept nothing stop it too.
     """
     kept: list[tuple[Array, Array, Array, Mask]] = []
     iteration, thinning, diverged = 0, 1, 0
-    next_check = max(_FIRST_CHECK // len(rngs), 4 * MIN_DRAWS)
+    next_check = max(_FIRST_CHECK // len(state.position), 4 * MIN_DRAWS)
     expected, health = float(draws or 2 * next_check), ""
     while len(kept) != draws and (len(kept) < MIN_DRAWS or time.monotonic() < deadline):
         state, info = kernel(rngs, state, iteration)
@@ -51,16 +51,18 @@ def run_chains(
         diverged += int(info.diverged.sum())
         if iteration % thinning == 0:
             kept.append((state.position, state.log_density, info.acceptance, info.diverged))
-        if draws is None and len(kept) == 2 * max(_MAX_KEPT // (2 * len(rngs)), MIN_DRAWS):
+        if draws is None and len(kept) == 2 * max(
+            _MAX_KEPT // (2 * len(state.position)), MIN_DRAWS
+        ):
             kept, thinning = kept[1::2], 2 * thinning
         if draws is None and iteration >= next_check:
             diagnostics = check(np.stack([each[0] for each in kept], axis=1))
-            if diagnostics.converged:
+            if diagnostics.converged or not any(each[2].max() > _STUCK for each in kept):
                 break
             next_check = int(_CHECK_GROWTH * iteration)
             expected = max(next_check, iteration * _shortfall(diagnostics))
             health = f", nested R-hat {diagnostics.nested_r_hat.max():.3f}"
-        text = f"{iteration * len(rngs)} draws, {diverged} divergent{health}"
+        text = f"{iteration * len(state.position)} draws, {diverged} divergent{health}"
         progress(Status("Sampling", min(iteration / expected, 1.0), text))
     return Chains(*(np.stack(column, axis=1) for column in zip(*kept, strict=True)))
 

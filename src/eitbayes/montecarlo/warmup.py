@@ -1,14 +1,13 @@
 """Tuning Hamiltonian Monte Carlo. It returns a kernel, which then stays fixed."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
 
 from eitbayes.arrays import Array
-from eitbayes.montecarlo.chain import State
+from eitbayes.montecarlo.chain import State, Streams
 from eitbayes.montecarlo.hmc import Hamiltonian
 from eitbayes.montecarlo.metric import Metric
 from eitbayes.progress import Progress, Status, silent
@@ -26,24 +25,23 @@ _CURVATURE_POINTS = 16
 
 def warm_up(
     kernel: Hamiltonian,
-    rngs: Sequence[Generator],
+    rngs: Streams,
     state: State,
     curvature: Curvature | None = None,
-    effort: int = 1,
     deadline: float = np.inf,
     progress: Progress = silent,
 ) -> tuple[Hamiltonian, State]:
-    """Tune the metric, the step size and the duration, in `effort` times the usual iterations.
+    """Tune the metric, the step size and the duration.
 
     The metric is the mean of `curvature` over the chains, corrected by the draws' covariance.
     Warm-up stops early once `time.monotonic()` passes `deadline`.
     """
-    iteration, total, max_steps = 0, effort * sum(_WINDOWS), kernel.max_steps
+    iteration, total, max_steps = 0, sum(_WINDOWS), kernel.max_steps
     for number, window in enumerate(_WINDOWS):
         descending = number == 0
         kernel = replace(kernel, max_steps=_DESCENT_STEPS if descending else max_steps)
         positions = []
-        for count in range(effort * window):
+        for count in range(window):
             if time.monotonic() > deadline:
                 return kernel, state
             state, info, straightness = kernel.transition(rngs, state, iteration)

@@ -3,12 +3,14 @@
 import base64
 import io
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
 from eitbayes.figures import chains, maps, overview, residuals
+from eitbayes.figures.parameters import pairs
 from eitbayes.montecarlo import diagnostics
 from eitbayes.report import text
 from eitbayes.results.record import Record
@@ -17,15 +19,18 @@ _INCHES = (4.4, 3.7)
 _DOTS_PER_INCH = 130
 # Fixed frames: a layout engine would draw every figure twice.
 _MAP_FRAME = (0.01, 0.01, 0.77, 0.91)
+_PAIRS_FRAME = (0.12, 0.09, 0.88, 0.91)
 _CHART_FRAME = (0.18, 0.14, 0.78, 0.78)
 
 
 def render(result: Record) -> str:
     """The report's HTML."""
 
-    def picture(frame: tuple[float, float, float, float]) -> Callable[..., str]:
+    def picture(
+        frame: tuple[float, float, float, float], inches: tuple[float, float] = _INCHES
+    ) -> Callable[..., str]:
         def source(panel: Callable[..., Any], **options: Any) -> str:
-            figure, png = Figure(_INCHES, _DOTS_PER_INCH), io.BytesIO()
+            figure, png = Figure(inches, _DOTS_PER_INCH), io.BytesIO()
             panel(result, figure.add_axes(frame), **options)
             figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
             return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
@@ -43,4 +48,5 @@ def render(result: Record) -> str:
         result=result, summary=result.summary, settings=result.settings, text=text,
         limits=diagnostics, image=picture(_MAP_FRAME), chart=picture(_CHART_FRAME),
         maps=maps, chains=chains, residuals=residuals, overview=overview,
+        pair_plot=partial(picture(_PAIRS_FRAME, (6.5, 6)), pairs),
     )  # fmt: skip

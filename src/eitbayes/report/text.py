@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eitbayes.results.objects import INTERVAL
-from eitbayes.results.record import Record
+from eitbayes.results.record import POINT_ESTIMATES, Record
 
 
 class Finding(NamedTuple):
@@ -45,7 +45,7 @@ def findings(result: Record) -> list[Finding]:
 
 
 def levels(result: Record) -> dict[str, str]:
-    """The conductivity of the background and of any reference, with units.
+    """The conductivity of the background, any reference and any round anomaly, with units.
 
     Blurred objects shift the background by more than its draws show, so it then has no interval.
     """
@@ -62,6 +62,10 @@ def levels(result: Record) -> dict[str, str]:
             texts[label] = (
                 f"{with_interval(draws.mean(), np.quantile(draws, INTERVAL))} {result.units}"
             )
+    for name, unit in (("radius", "m"), ("conductivity", result.units)):
+        if anomaly := result.summary["anomaly"]:
+            value = with_interval(anomaly[name], anomaly[f"{name}_interval"], ".3g")
+            texts[f"Anomaly's {name}"] = f"{value} {unit}"
     return texts
 
 
@@ -104,6 +108,9 @@ def prior_rows(result: Record) -> dict[str, str]:
         "length": "{0:.3g} m: points this far apart have a correlation of about a half",
         "contrast": "{0:.3g}: one standard deviation multiplies the conductivity by this",
         "bounds": "{0[0]:.3g} to {0[1]:.3g} {1}",
+        "radius": "{0[0]:.3g} to {0[1]:.3g} m",
+        "background": "{0:.4g} {1}, known",
+        "anomaly_size": "about {0:.3g} m²",
     }
     settings = dict(result.settings["prior"])
     return {"Prior": settings.pop("kind")} | {
@@ -119,7 +126,7 @@ def command(result: Record) -> str:
     for name in ("reference", "method", "sampler", "seed", "chains", "draws", "max_time"):
         if settings.get(name) is not None:
             words += [f"--{name.replace('_', '-')}", str(settings[name])]
-    return shlex.join(words)
+    return shlex.join(words + ["--sensitivity"] * settings["sensitivity"])
 
 
 def _convergence(result: Record) -> Finding:
@@ -127,9 +134,11 @@ def _convergence(result: Record) -> Finding:
     if summary["method"] != "mcmc":
         if result.converged is False:
             return Finding("The optimiser did not converge.", False, "")
-        if summary["method"] == "map":
-            return Finding("MAP estimate only.", None, "It is one image, with no error bars.")
+        if name := POINT_ESTIMATES.get(summary["method"]):
+            return Finding(f"{name} only.", None, "It is one image, with no error bars.")
         return Finding("Laplace approximation.", None, "No chains were run.")
+    if not result.has_draws:
+        return Finding("The sampler failed.", False, "")
     forms = {"ess_min": ".0f", "nested_r_hat_max": ".3f", "r_hat_max": ".3f"}
     ess, nested, plain = (
         "undefined" if summary[name] is None else f"{summary[name]:{form}}"

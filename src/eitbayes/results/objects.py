@@ -1,5 +1,6 @@
 """Objects: connected regions that are resistive or conductive against the background."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,21 @@ def find_objects(
         for kind, sign in KINDS.items()
         for found in _of_kind(kind, sign * log_ratio, float(np.log(factor)), grid)
     ]
+
+
+def anomaly_objects(values: Mapping[str, Array]) -> list[Found]:
+    """The round anomaly of draws (draw, ...), if half of them agree on its kind and cover one point."""
+    centre, radius = values["anomaly_centre"], values["anomaly_radius"]
+    sign = np.sign(values["anomaly_conductivity"] - values["background"])
+    places = np.vstack([np.median(centre, axis=0), centre[:: -(-len(centre) // 64)]])
+    covers = np.linalg.norm(centre - places[:, None], axis=2) <= radius
+    found = []
+    for kind, wanted in KINDS.items():
+        if (probability := (covers & (sign == wanted)).mean(axis=1).max()) >= _LISTED:
+            own_centre = np.where((sign == wanted)[:, None], centre, np.nan)
+            size = np.pi * radius**2 * (sign == wanted)
+            found.append(Found(kind, float(probability), own_centre, size, blurred=False))
+    return found
 
 
 def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[Found]:

@@ -1,27 +1,37 @@
 """Summaries of the conductivity, point by point."""
 
+from collections.abc import Mapping
+
 import numpy as np
-from scipy import sparse
 
 from eitbayes.arrays import Array
+from eitbayes.geometry.basis import Basis
 from eitbayes.results.objects import INTERVAL
 
 _VALUES_AT_ONCE = 1_000_000
 
 
+def field_at(basis: Basis, draws: Mapping[str, Array], points: Array) -> Array:
+    """The conductivity (points, draw) of draws whose variables are each (draw, ...)."""
+    if "anomaly_radius" not in draws:
+        return basis.at(points) @ draws["conductivity"].T
+    # The mesh blurs a round anomaly, but its parameters do not.
+    x, y = (points[:, None, axis] - draws["anomaly_centre"][:, axis] for axis in range(2))
+    inside = x**2 + y**2 <= draws["anomaly_radius"] ** 2
+    return np.where(inside, draws["anomaly_conductivity"], draws["background"])
+
+
 def summarise_points(
-    to_points: sparse.csr_array,
-    conductivity: Array,
-    background: Array,
-    reference: Array | None,
-    factor: float,
+    basis: Basis, draws: Mapping[str, Array], points: Array, factor: float
 ) -> dict[str, Array]:
-    """Statistics (points,) of draws (draw, coefficient), whose other arrays are (draw,)."""
-    columns = np.ascontiguousarray(conductivity.T)
-    step = max(1, _VALUES_AT_ONCE // len(conductivity))
+    """Statistics (points,) of draws whose variables are each (draw, ...)."""
+    background, reference = draws["background"], draws.get("reference_conductivity")
+    # In this order, each block of points reads the coefficients without copying them.
+    draws = {name: np.asfortranarray(each) for name, each in draws.items()}
+    step = max(1, _VALUES_AT_ONCE // len(background))
     parts = []
-    for start in range(0, to_points.shape[0], step):
-        values = to_points[start : start + step] @ columns
+    for start in range(0, len(points), step):
+        values = field_at(basis, draws, points[start : start + step])
         part = {
             "mean": values.mean(axis=1),
             "sd": values.std(axis=1, ddof=1),

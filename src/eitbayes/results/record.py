@@ -1,24 +1,34 @@
 """A finished run: a typed view of the tree that result.nc holds. docs/files.md has the layout."""
 
 import json
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
-from eitbayes.arrays import Array
-from eitbayes.errors import InputError, NoAnswerError
+from eitbayes.arrays import Array, finite_array
+from eitbayes.errors import InputError, MisfitError, NoAnswerError
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.results.pointwise import summarise_points
+from eitbayes.montecarlo.diagnostics import monte_carlo_error
+from eitbayes.montecarlo.integrate import Average
+from eitbayes.results.pointwise import field_at, summarise_points
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.nc"
 MAX_PIXELS = 2048
+POINT_ESTIMATES = {
+    "map": "MAP estimate",
+    "ml": "ML estimate",
+    "least-squares": "Least-squares estimate",
+}
 
 
 class Record:
@@ -119,7 +129,7 @@ class Record:
     def require_answer(self, unconverged: bool = False) -> None:
         """Raise NoAnswerError unless the model fits and, if not waived, the run converged."""
         if not self.fits:
-            raise NoAnswerError("the model does not fit the readings, so there is no image")
+            raise MisfitError("the model does not fit the readings, so there is no image")
         if self.converged is False and not unconverged:
             raise NoAnswerError(
                 "the run did not converge, so its images cannot be trusted. Run it again with a "
@@ -140,22 +150,67 @@ class Record:
             self._images[pixels] = images | {"x": grid.x, "y": grid.y, "units": self.units}
         return dict(self._images[pixels])
 
-    def at(self, points: Array, unconverged: bool = False) -> dict[str, Any]:
-        """The values of the same images at points (P, d), in m."""
+    def at(self, points: ArrayLike, unconverged: bool = False) -> dict[str, Any]:
+        """The values of the same images at points (P, d) in the body, in m."""
         self.require_answer(unconverged)
-        to_points, factor = self.basis.at(points), self.settings["object_factor"]
-        conductivity, background = self.arrays("map", "conductivity", "background")
-        values = {"map": to_points @ conductivity}
+        points, factor = self._points(points), self.settings["object_factor"]
+        mode = {name: each.values[None] for name, each in self.tree["map"].data_vars.items()}
+        values = {"map": field_at(self.basis, mode, points)[:, 0]}
         if self.has_draws:
-            reference = self.pooled("reference_conductivity") if self.has_reference else None
-            draws, backgrounds = self.pooled("conductivity"), self.pooled("background")
-            values |= summarise_points(to_points, draws, backgrounds, reference, factor)
+            values |= summarise_points(self.basis, self._pooled, points, factor)
             if "diagnostics" in self.tree:
-                values["mcse"] = to_points @ self.arrays("diagnostics", "conductivity_mcse")[0]
+                nearest = KDTree(self.arrays("constant_data", "probes")[0]).query(points)[1]
+                values["mcse"] = (
+                    values["sd"] * self.arrays("diagnostics", "mcse_over_sd")[0][nearest]
+                )
             classes = [values["p_resistive"], values["p_conductive"]]
         else:
             if self.has_reference:
-                values["ratio"] = values["map"] / self.arrays("map", "reference_conductivity")[0]
+                values["ratio"] = values["map"] / mode["reference_conductivity"]
+            background = mode["background"]
             classes = [values["map"] < background / factor, values["map"] > background * factor]
         labels = np.argmax([1.0 - classes[0] - classes[1], *classes], axis=0)
         return values | {"labels": labels.astype(np.uint8)}
+
+    def draws(self, points: ArrayLike, unconverged: bool = False) -> Array:
+        """The conductivity (chain, draw, P) at points (P, d) in the body, in m."""
+        self.require_answer(unconverged)
+        values = field_at(self.basis, self._pooled, self._points(points)).T
+        return values.reshape(*self.tree["posterior"]["background"].shape, -1)
+
+    def expectation(
+        self, function: Callable[[Array], ArrayLike], points: ArrayLike | None = None
+    ) -> Average:
+        """The conditional mean of `function`, and its Monte Carlo error.
+
+        It takes one draw's conductivity (P,) at `points`, by default the probes: an even grid.
+        """
+        draws = self.draws(self.arrays("constant_data", "probes")[0] if points is None else points)
+        values = np.array([[function(draw) for draw in chain] for chain in draws], dtype=float)
+        return Average(values.mean(axis=(0, 1)), monte_carlo_error(values)[()])
+
+    def draw_image(self, index: int, pixels: int) -> Array:
+        """One draw, counted through all chains, as (pixels, pixels)."""
+        self.require_answer()
+        grid = Grid(self.mesh, pixels)
+        draw = {name: each[[index]] for name, each in self._pooled.items()}
+        return grid.image(field_at(self.basis, draw, grid.points)[:, 0])
+
+    @cached_property
+    def _pooled(self) -> dict[str, Array]:
+        if not self.has_draws:
+            raise InputError(f"the method {self.summary['method']} gives no draws")
+        return {name: self.pooled(name) for name in self.tree["posterior"].data_vars}
+
+    def _points(self, points: ArrayLike) -> Array:
+        places = np.atleast_2d(finite_array(points, "points"))
+        if places.shape[1:] != (self.mesh.dimension,) or len(places) == 0:
+            raise InputError(
+                f"points: expected shape (P, {self.mesh.dimension}), found {places.shape}"
+            )
+        # A point on a round wall lies just outside the mesh's polygon.
+        centre = self.mesh.bounding_cube[0]
+        inside = self.mesh.contains(places) | self.mesh.contains(centre + 0.99 * (places - centre))
+        if not inside.all():
+            raise InputError(f"points: {places[~inside][0]} m lies outside the body")
+        return places

@@ -13,7 +13,7 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.patterns import named_protocol
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.setup.prior import PriorSettings
-from eitbayes.setup.table import Number, Positive, PositiveOrUnknown, Table
+from eitbayes.setup.table import FileName, Number, Positive, PositiveOrUnknown, Table
 
 MAX_ELECTRODES = 128
 
@@ -73,6 +73,30 @@ class DataSettings(Table):
     gain: PositiveOrUnknown = 1.0
 
 
+class NoiseSettings(Table):
+    """[noise]. With none of its first three keys, the noise is estimated from the recording."""
+
+    verbatim = {"covariance", "frames"}  # noqa: RUF012
+
+    standard_deviation: Positive | None = None
+    covariance: FileName | None = None
+    frames: FileName | None = None
+    unknown_scale: bool = False
+    model_error: bool = False
+    estimate_with: Literal["smooth", "own prior"] = "own prior"
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (
+            sum(
+                each is not None for each in (self.standard_deviation, self.covariance, self.frames)
+            )
+            > 1
+        ):
+            raise InputError("expected only one of standard_deviation, covariance and frames")
+        return self
+
+
 class Setup(Table):
     """A rig, and how to analyse its recordings."""
 
@@ -80,6 +104,7 @@ class Setup(Table):
     electrodes: Electrodes
     protocol: ProtocolSettings | None = None
     data: DataSettings = Field(default_factory=DataSettings)
+    noise: NoiseSettings = Field(default_factory=NoiseSettings)
     prior: PriorSettings = Field(default_factory=PriorSettings)
 
     @model_validator(mode="after")

@@ -3,9 +3,18 @@
 import json
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from eitbayes.errors import InputError
 
@@ -19,14 +28,20 @@ Positive = Annotated[float, Field(strict=True, gt=0)]
 PositiveOrUnknown = Annotated[Positive | None, BeforeValidator(_none_if_unknown)]
 
 
-class Verbatim:
-    """Marks a text field, such as a file name, whose letter case matters."""
+def _beside_the_table(name: str, info: ValidationInfo) -> str:
+    return str(Path(info.context or "", name))
+
+
+# A relative name starts from the folder of the file that holds it.
+FileName = Annotated[str, AfterValidator(_beside_the_table)]
 
 
 class Table(BaseModel):
     """Unknown keys are errors. The letter case of keys and words does not matter."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    verbatim: ClassVar[set[str]] = set()  # keys, such as file names, whose letter case matters
 
     @model_validator(mode="before")
     @classmethod
@@ -38,18 +53,17 @@ class Table(BaseModel):
             key = str(typed).lower()
             if key in tidy:
                 raise ValueError(f"{key} is given twice")
-            field = cls.model_fields.get(key)
-            if isinstance(value, str) and not (field and Verbatim in field.metadata):
+            if isinstance(value, str) and key not in cls.verbatim:
                 value = " ".join(value.lower().split())
             # NumPy's numbers and arrays count as plain ones.
             tidy[key] = value.tolist() if hasattr(value, "tolist") else value
         return tidy
 
     @classmethod
-    def checked(cls, values: Any, source: str) -> Self:
+    def checked(cls, values: Any, source: str, folder: Path | None = None) -> Self:
         """Validate `values`, which came from `source`."""
         try:
-            return cls.model_validate(values)
+            return cls.model_validate(values, context=folder)
         except ValidationError as error:
             problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
             raise InputError(f"{source}: {problems}") from None
@@ -63,18 +77,21 @@ class Table(BaseModel):
             raise InputError(f"{path}: {error.strerror}") from error
         except ValueError as error:
             raise InputError(f"{path}: expected a TOML file in UTF-8 ({error})") from error
-        return cls.checked(values, str(path))
+        return cls.checked(values, str(path), path.parent)
 
     def to_toml(self) -> str:
         """The text of a file that reads back as this table of tables."""
         lines = []
         for name, table in self.model_dump(exclude_unset=True).items():
-            given = {
-                key: "unknown" if value is None else value for key, value in (table or {}).items()
-            }
-            keys = [f"{key} = {json.dumps(value)}" for key, value in given.items()]
+            keys = [f"{key} = {_toml(value)}" for key, value in (table or {}).items()]
             lines += [f"[{name}]", *keys, ""] if keys else []
         return "\n".join(lines)
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps("unknown" if value is None else value, ensure_ascii=False)
 
 
 def _describe(problem: Any) -> str:

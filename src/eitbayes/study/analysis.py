@@ -2,22 +2,42 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from eitbayes.arrays import Array
+from eitbayes.errors import InputError
 from eitbayes.forward.model import contact_impedances
-from eitbayes.inference.fit import Fitter
+from eitbayes.inference import checks
+from eitbayes.inference.errors import StatedNoise
+from eitbayes.inference.fit import Fit, Fitter
 from eitbayes.inference.quantities import Quantities
 from eitbayes.inference.verdict import judge
-from eitbayes.model.noise import GaussianNoise
+from eitbayes.model.likelihood import NoiseDensity
+from eitbayes.model.noise import Noise
+from eitbayes.model.prior import Prior
+from eitbayes.model.prior_check import check_prior
 from eitbayes.model.readout import Readout
 from eitbayes.setup.prior import PriorSettings
 from eitbayes.setup.recording import Recording
+from eitbayes.setup.schema import Setup
+from eitbayes.study.load import load_noise
 
-PriorLike = str | Mapping[str, Any]
+
+@dataclass(frozen=True)
+class FrozenNoise:
+    """The errors of one analysis, to be used unchanged under other priors."""
+
+    fit: Fit
+
+
+PriorLike = str | Mapping[str, Any] | Prior
+NoiseLike = ArrayLike | Noise | NoiseDensity | FrozenNoise
 
 
 class Analysis:
@@ -26,36 +46,80 @@ class Analysis:
     def __init__(
         self,
         recording: Recording,
-        reference: Recording | None,
-        prior: PriorLike | None,
-        noise: ArrayLike | None,
-        contact_impedance: ArrayLike | None,
+        reference: Recording | None = None,
+        prior: PriorLike | None = None,
+        noise: NoiseLike | None = None,
+        contact_impedance: ArrayLike | None = None,
     ):
         self.started = time.monotonic()
         self.recording, self.reference = recording, reference
-        mesh, setup = recording.mesh, recording.setup
-        self.prior_settings = _prior_settings(recording, prior)
-        self.contacts = setup.electrodes.known_contacts if setup else None
-        if contact_impedance is not None:
-            self.contacts = contact_impedances(contact_impedance, len(mesh.electrodes))
+        setup, self._relative = recording.setup, recording.units == "relative"
+        self.prior_settings = prior_settings(setup, prior)
+        self._own_prior = prior if isinstance(prior, Prior) else None
         self.setup = setup and setup.model_copy(update={"prior": self.prior_settings})
         files = all(Path(each.source).is_file() for each in (recording, reference) if each)
         # Whether one command could do the same.
-        self.repeatable = bool(setup and files and noise is None and contact_impedance is None)
+        self.repeatable = bool(setup and files and not self._own_prior)
+        self.repeatable &= noise is None and contact_impedance is None
+        self.contacts = setup.electrodes.known_contacts if setup else None
+        if contact_impedance is not None:
+            self.contacts = contact_impedances(contact_impedance, len(recording.mesh.electrodes))
         present = recording.shared_with(reference)
-        given = None if noise is None else GaussianNoise.checked(noise, present)
-        self.fit = Fitter(mesh, Readout(recording.protocol, present), self.contacts, given).fit(
-            recording.voltages[present],
-            partial(self.prior_settings.build, mesh),
-            None if reference is None else reference.voltages[present],
+        self._voltages = recording.voltages[present]
+        self._empty = None if reference is None else reference.voltages[present]
+        self.fitter = Fitter(recording.mesh, Readout(recording.protocol, present), self.contacts)
+        self.use(self._fit(load_noise(recording) if noise is None else noise))
+
+    def use(self, fit: Fit) -> None:
+        """Make `fit` the one that is judged and reported."""
+        self.fit, self.verdict = fit, judge(fit, self._voltages)
+        self.quantities = Quantities(fit, self._relative, self.prior_settings.object_factor)
+
+    def sensitivity(self) -> dict[str, Array]:
+        """How the MAP moves when the prior's length or contrast is halved or doubled."""
+        if self._own_prior:
+            raise InputError("sensitivity: expected the smooth prior, found one of your own")
+        variants = self.prior_settings.variants(self.recording.mesh)
+        makers = {
+            name: partial(self._build, each, self.fit.background) for name, each in variants.items()
+        }
+        return checks.sensitivity(self.fitter, self.fit, makers, self.quantities.probes)
+
+    def _fit(self, noise: NoiseLike | None) -> Fit:
+        if isinstance(noise, FrozenNoise):
+            change = self._voltages if self._empty is None else self._voltages - self._empty
+            same_body = np.array_equal(
+                noise.fit.posterior.predictor.mesh.nodes, self.recording.mesh.nodes
+            )
+            if not (same_body and np.array_equal(noise.fit.errors.readings, change)):
+                raise InputError("noise: it was frozen for another recording, reference or set-up")
+            return self.fitter.refit(noise.fit, self._prior(noise.fit.background))
+        stated = noise if noise is None or isinstance(noise, StatedNoise) else Noise(noise)
+        if self.setup is None or self.setup.noise.estimate_with != "smooth":
+            return self.fitter.fit(self._voltages, self._prior, self._empty, stated)
+        smooth = self.fitter.fit(
+            self._voltages, partial(self._build, PriorSettings()), self._empty, stated
         )
-        self.verdict = judge(self.fit, recording.voltages[present])
-        relative = recording.units == "relative"
-        self.quantities = Quantities(self.fit, relative, self.prior_settings.object_factor)
+        return self.fitter.refit(smooth, self._prior(smooth.background))
+
+    def _prior(self, background: float) -> Prior:
+        return self._own_prior or self._build(self.prior_settings, background)
+
+    def _build(self, settings: PriorSettings, background: float) -> Prior:
+        return settings.build(self.recording.mesh, background, self._relative)
 
 
-def _prior_settings(recording: Recording, prior: PriorLike | None) -> PriorSettings:
-    """The set-up's [prior] table, with the changes that `prior` asks for."""
-    table = recording.setup.prior.model_dump(exclude_unset=True) if recording.setup else {}
-    changes = {"kind": prior} if isinstance(prior, str) else dict(prior or {})
-    return PriorSettings.checked(table | changes, "prior")
+def prior_settings(setup: Setup | None, prior: PriorLike | None) -> PriorSettings:
+    """The set-up's [prior] table, with the changes that `prior` asks for. A user's own is checked."""
+    table = setup.prior.model_dump(exclude_unset=True) if setup else {}
+    if isinstance(prior, Prior):
+        check_prior(prior)
+    elif isinstance(prior, str):
+        table["kind"] = prior
+    elif isinstance(prior, Mapping):
+        table |= prior
+    elif prior is not None:
+        raise InputError(
+            f"prior: expected a name, a dictionary or a Prior, found {type(prior).__name__}"
+        )
+    return PriorSettings.checked(table, "prior")

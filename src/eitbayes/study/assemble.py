@@ -1,7 +1,7 @@
 """Putting a finished analysis into the tree that result.nc holds."""
 
 import json
-import time
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -9,11 +9,15 @@ import numpy as np
 import xarray as xr
 
 from eitbayes.arrays import Array
+from eitbayes.errors import SamplingError
+from eitbayes.inference.checks import narrowing, predictive_p_values
 from eitbayes.inference.estimate import Estimate
+from eitbayes.inference.quantities import CONDUCTIVITIES
 from eitbayes.inference.verdict import ERROR_CEILING
-from eitbayes.montecarlo.diagnostics import monte_carlo_error, superchain_of
+from eitbayes.montecarlo.diagnostics import Diagnostics, monte_carlo_error, superchain_of
 from eitbayes.results.record import FORMAT_VERSION
 from eitbayes.study.analysis import Analysis
+from eitbayes.study.summary import summarise
 
 _READINGS = ("pattern", "reading")
 _AXIS = {
@@ -21,12 +25,17 @@ _AXIS = {
     "conductivity_at_probes": "probe",
     "contact_impedance": "electrode",
     "contact_ratio": "electrode",
+    "anomaly_centre": "axis",
+    "parameters": "parameter",
 }
-_DIVERGENT_SHARE = 0.01
+_UNITS = {"contact_ratio": "1", "anomaly_centre": "m", "anomaly_radius": "m"}
 
 
-def assemble(analysis: Analysis, estimate: Estimate, options: dict[str, Any]) -> xr.DataTree:
-    """`options` are those that the run was given, and include `method`."""
+def assemble(
+    analysis: Analysis, estimate: Estimate, options: dict[str, Any],
+    sensitivity: dict[str, Array] | None = None,
+) -> xr.DataTree:  # fmt: skip
+    """`options` are those that the run was given, and include `method` and `seed`."""
     groups = {
         "observed_data": _observed(analysis),
         "constant_data": _constants(analysis),
@@ -39,14 +48,14 @@ def assemble(analysis: Analysis, estimate: Estimate, options: dict[str, Any]) ->
         stats = {name: (("chain", "draw"), each) for name, each in estimate.sample_stats.items()}
         groups["sample_stats"] = xr.Dataset(stats)
     if estimate.diagnostics is not None:
-        named = {name: ("quantity", each) for name, each in estimate.diagnostics._asdict().items()}
-        error = monte_carlo_error(estimate.values["conductivity"])
-        unit = {"units": analysis.recording.units}
-        groups["diagnostics"] = xr.Dataset(
-            named | {"conductivity_mcse": ("coefficient", error, unit)}
-        )
+        groups["diagnostics"] = _diagnostics(estimate.diagnostics, estimate.values)
         superchain = superchain_of(groups["posterior"].sizes["chain"])
         groups["posterior"].coords["superchain"] = ("chain", superchain)
+    if estimate.theta is not None and not estimate.failure and options["method"] == "mcmc":
+        groups["checks"] = _checks(analysis, estimate.theta, options["seed"])
+    if sensitivity:
+        ratios = (("variant", "row", "column"), np.array(list(sensitivity.values())))
+        groups["sensitivity"] = xr.Dataset({"map_ratio": ratios}, {"variant": list(sensitivity)})
     for group in groups.values():
         for axis, first in {
             "chain": 0,
@@ -60,19 +69,41 @@ def assemble(analysis: Analysis, estimate: Estimate, options: dict[str, Any]) ->
     attributes = {
         "format_version": FORMAT_VERSION,
         "settings": json.dumps(_settings(analysis, estimate) | options),
-        "summary": json.dumps(_summary(analysis, estimate, options["method"]), allow_nan=False),
+        "summary": json.dumps(
+            summarise(analysis, estimate, options["method"], groups.get("checks")), allow_nan=False
+        ),
     }
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
 
 
 def _variables(analysis: Analysis, values: dict[str, Array], axes: tuple[str, ...]) -> xr.Dataset:
-    units = analysis.recording.units
-    own_units = {"contact_impedance": "ohm m" if units == "S" else "ohm m^2", "contact_ratio": "1"}
+    conductivity = analysis.recording.units
+    units = _UNITS | dict.fromkeys(CONDUCTIVITIES, conductivity)
+    units["contact_impedance"] = "ohm m" if conductivity == "S" else "ohm m^2"
     variables = {}
     for name, each in values.items():
-        dimensions = (*axes, _AXIS[name]) if name in _AXIS else axes
-        variables[name] = (dimensions, each, {"units": own_units.get(name, units)})
+        own = [_AXIS.get(name, f"{name}_dim_{k}") for k in range(each.ndim - len(axes))]
+        variables[name] = ((*axes, *own), each, {"units": units[name]} if name in units else {})
     return xr.Dataset(variables)
+
+
+def _diagnostics(diagnostics: Diagnostics, values: dict[str, Array]) -> xr.Dataset:
+    at_probes = values["conductivity_at_probes"]
+    share = monte_carlo_error(at_probes) / (at_probes.std(axis=(0, 1)) + np.finfo(float).tiny)
+    named = {name: ("quantity", each) for name, each in diagnostics._asdict().items()}
+    return xr.Dataset(named | {"mcse_over_sd": ("probe", share)})
+
+
+def _checks(analysis: Analysis, theta: Array, seed: int) -> xr.Dataset:
+    rng = np.random.default_rng(seed)
+    overall, by_electrode = predictive_p_values(analysis.fit, theta, rng)
+    found = xr.Dataset({"p_value": overall, "electrode_p_value": ("electrode", by_electrode)})
+    with suppress(SamplingError):  # A prior that cannot be sampled has no spread to compare with.
+        found["narrowing"] = (
+            ("row", "column"),
+            narrowing(analysis.fit, theta, analysis.quantities.probes, rng),
+        )
+    return found
 
 
 def _readings(analysis: Analysis, **tables: Array) -> xr.Dataset:
@@ -89,11 +120,11 @@ def _observed(analysis: Analysis) -> xr.Dataset:
 
 
 def _fit(analysis: Analysis) -> xr.Dataset:
-    spread = analysis.fit.readout.spread
+    spread = analysis.fit.errors.readout.spread
     return _readings(
         analysis,
         residual=spread(analysis.verdict.residual),
-        error_sd=spread(np.sqrt(analysis.fit.variance)),
+        error_sd=spread(np.sqrt(analysis.fit.errors.variance)),
     )
 
 
@@ -131,52 +162,12 @@ def _settings(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
         "setup": analysis.setup and analysis.setup.to_toml(),
         "repeatable": analysis.repeatable,
         "prior": fit.posterior.prior.description,
-        "object_factor": analysis.prior_settings.object_factor,
+        "object_factor": 1
+        if "anomaly_radius" in analysis.quantities.of(fit.mode)
+        else analysis.prior_settings.object_factor,
         "contacts_known": analysis.contacts is not None,
-        "noise_levels": fit.instrument.levels,
-        "model_error_levels": fit.model_error and fit.model_error.levels,
+        "noise_levels": fit.errors.instrument.levels,
+        "model_error_levels": fit.errors.model_error and fit.errors.model_error.levels,
         "error_ceiling": ERROR_CEILING,
         "sampler_tuning": estimate.sampler,
     }
-
-
-def _summary(analysis: Analysis, estimate: Estimate, method: str) -> dict[str, Any]:
-    verdict, diagnostics = analysis.verdict, estimate.diagnostics
-    fits = not verdict.causes
-    converged = None if diagnostics is None and not estimate.failure else not estimate.failure
-    numbers = {
-        "r_hat_max": diagnostics and diagnostics.r_hat.max(),
-        "nested_r_hat_max": diagnostics and diagnostics.nested_r_hat.max(),
-        "ess_min": diagnostics and diagnostics.ess_min,
-        "misfit": verdict.misfit,
-        "model_error": verdict.model_error,
-        "change_explained": verdict.change_explained,
-        "seconds": time.monotonic() - analysis.started,
-    }
-    return {
-        "method": method,
-        "converged": converged,
-        "fits": fits,
-        **{
-            name: float(value) if value is not None and np.isfinite(value) else None
-            for name, value in numbers.items()
-        },
-        "units": analysis.recording.units,
-        "warnings": _warnings(analysis, estimate, method),
-        "objects": [each.summary() for each in estimate.objects if fits and not estimate.failure],
-    }
-
-
-def _warnings(analysis: Analysis, estimate: Estimate, method: str) -> list[str]:
-    warnings = [*analysis.verdict.causes, *analysis.recording.warnings]
-    if estimate.failure:
-        warnings.append(estimate.failure)
-    if method == "laplace":
-        warnings.append(
-            "This is the Laplace approximation, not the posterior. The posterior is curved, "
-            "so these intervals can be too narrow or misplaced."
-        )
-    diverged = np.mean(estimate.sample_stats.get("diverging", False))
-    if diverged > _DIVERGENT_SHARE:
-        warnings.append(f"{diverged:.0%} of the trajectories diverged; the tails may be too short.")
-    return warnings

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from eitbayes.arrays import real_array
@@ -14,6 +15,7 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.read import read
 from eitbayes.io.readings import Readings
+from eitbayes.model.noise import Noise
 from eitbayes.setup.builtin import find_setup
 from eitbayes.setup.recording import Recording, arrange
 from eitbayes.setup.schema import Setup
@@ -52,6 +54,25 @@ def load_reference(data: Data, like: Recording) -> Recording:
     if isinstance(data, Recording):
         return data
     return _record(data, like.setup, like.mesh, None, fallback=like.protocol)
+
+
+def load_noise(recording: Recording) -> Noise | None:
+    """The noise that the set-up's [noise] table states, if it states one."""
+    if recording.setup is None:
+        return None
+    table, gain = recording.setup.noise, recording.setup.data.gain or 1.0
+    if table.frames:
+        frames = np.atleast_1d(read(Path(table.frames)).values)
+        return Noise.from_frames(
+            [arrange(each, recording.protocol, table.frames) / gain for each in frames]
+        )
+    if table.covariance:
+        covariance = read(Path(table.covariance)).values
+    elif table.standard_deviation:
+        covariance = np.square(table.standard_deviation)
+    else:
+        return None
+    return Noise(covariance / gain**2, table.unknown_scale, table.model_error)
 
 
 def _record(

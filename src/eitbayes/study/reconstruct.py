@@ -3,12 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.inference.estimate import Estimate, laplace_estimate, map_estimate
-from eitbayes.inference.sampling import Budget, sample_hamiltonian
+from eitbayes.inference.climb import FEW_PARAMETERS
+from eitbayes.inference.estimate import Estimate, laplace_estimate, map_estimate, sampled_estimate
+from eitbayes.inference.fit import improved_by
+from eitbayes.inference.samplers import Budget, default_sampler
+from eitbayes.inference.unregularised import least_squares, maximum_likelihood
+from eitbayes.model.factors import Factor
+from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.progress import Progress, Status, silent
-from eitbayes.study.analysis import Analysis, PriorLike
+from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.assemble import assemble
 from eitbayes.study.load import Data, SetupLike, load, load_reference
 from eitbayes.study.options import Options
@@ -25,13 +31,17 @@ def reconstruct(
     *,
     protocol: Protocol | None = None,
     prior: PriorLike | None = None,
-    noise: ArrayLike | None = None,
+    noise: NoiseLike | None = None,
     contact_impedance: ArrayLike | None = None,
     method: str = "mcmc",
+    sampler: str | None = None,
     seed: int = 0,
     chains: int = 16,
     draws: int | None = None,
     max_time: float = 600.0,
+    sensitivity: bool = False,
+    weights: ArrayLike | None = None,
+    penalty: Factor | None = None,
     progress: Progress = silent,
 ) -> Result:
     """The conductivity inside a body, with its uncertainty.
@@ -39,36 +49,57 @@ def reconstruct(
     Args:
         data, setup, protocol: The recording, as for `load`.
         reference: A recording of the same body when uniform.
-        prior: A kind of prior, or a dictionary of changes to the set-up's [prior] table.
-        noise: The covariance of a recording's noise in V²: a scalar, one variance a reading, or a
-            matrix. By default, the noise and the model's error are estimated from the recording.
+        prior: A kind of prior, a dictionary of changes to the set-up's [prior] table, or a `Prior`.
+        noise: A covariance in V² (a scalar, a diagonal or a matrix), a `Noise`, a `NoiseDensity`,
+            or another result's `noise`. By default it is estimated, as is the model's error.
         contact_impedance: Known values in Ω·m², a scalar or (L,). By default they are unknowns.
-        method: "mcmc" samples the posterior, "laplace" approximates it, "map" finds its mode.
-        seed, chains: Together they fix the draws. `chains` is a multiple of 4.
+        method: "mcmc" samples the posterior, "laplace" approximates it, and "map" finds its mode.
+            "ml" and "least-squares" fit best within the prior's allowed set.
+        sampler: "hmc", "random-walk", "independence", "importance", "sir", "rejection" or "smc".
+        seed, chains: Together they fix the draws.
         draws: Keep exactly this many a chain, in place of running until converged.
         max_time: Seconds of sampling after which the run stops, converged or not.
+        sensitivity: Also find the MAP with the prior's length and contrast halved and doubled.
+        weights, penalty: W in 1/V², and a factor such as `Penalty`, for least squares.
         progress: Called with a `Status` as the work goes on.
 
     A run that does not converge or does not fit still returns: see `Result.has_answer`.
     """
-    given = {"method": method, "seed": seed, "chains": chains, "draws": draws, "max_time": max_time}
-    options = Options.checked(given, "options")
+    options = Options.checked(
+        {"method": method, "sampler": sampler, "seed": seed, "chains": chains, "draws": draws}
+        | {"max_time": max_time, "sensitivity": sensitivity},
+        "options",
+    )
+    if sampler and options.method != "mcmc":
+        raise InputError(f"a sampler needs the method mcmc, found {method}")
+    if (weights is not None or penalty) and options.method != "least-squares":
+        raise InputError(f"weights and a penalty need the method least-squares, found {method}")
     recording = load(data, setup, protocol)
     empty = None if reference is None else load_reference(reference, recording)
     with resources(progress) as mapper:
         progress(Status("Fitting"))
         analysis = Analysis(recording, empty, prior, noise, contact_impedance)
-        fit, quantities = analysis.fit, analysis.quantities
-        if analysis.verdict.causes:
-            estimate = Estimate([])
-        elif options.method == "map":
-            estimate = map_estimate(fit, quantities)
-        elif options.method == "laplace":
-            rng = np.random.default_rng(options.seed)
-            estimate = laplace_estimate(fit, quantities, rng, options.draws or _LAPLACE_DRAWS)
-        else:
-            budget = Budget(
-                options.seed, options.chains, options.draws, options.max_time, mapper, progress
-            )
-            estimate = sample_hamiltonian(fit, quantities, budget)
-        return Result(assemble(analysis, estimate, options.model_dump()))
+        frozen, fits = FrozenNoise(analysis.fit), not analysis.verdict.causes
+        variants = analysis.sensitivity() if sensitivity and fits else {}
+        if fits and options.method == "ml":
+            analysis.use(maximum_likelihood(analysis.fitter, analysis.fit))
+        elif fits and options.method == "least-squares":
+            analysis.use(least_squares(analysis.fitter, analysis.fit, weights, penalty))
+            analysis.repeatable &= weights is None and penalty is None
+        estimate = _estimate(analysis, options, mapper, progress) if fits else Estimate([])
+        return Result(assemble(analysis, estimate, options.model_dump(), variants), frozen)
+
+
+def _estimate(analysis: Analysis, options: Options, mapper: Mapper, progress: Progress) -> Estimate:
+    fit, quantities = analysis.fit, analysis.quantities
+    if options.method == "laplace":
+        rng = np.random.default_rng(options.seed)
+        return laplace_estimate(fit, quantities, rng, options.draws or _LAPLACE_DRAWS)
+    if options.method != "mcmc":
+        return map_estimate(fit, quantities)
+    budget = Budget(options.seed, options.chains, options.draws, options.max_time, mapper, progress)
+    sampler = options.sampler or default_sampler(fit.posterior)
+    estimate = sampled_estimate(fit, quantities, sampler, budget)
+    if estimate.theta is not None and fit.posterior.prior.size <= FEW_PARAMETERS:
+        analysis.use(improved_by(fit, estimate.theta))
+    return estimate

@@ -5,9 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import xarray as xr
+
+from eitbayes.errors import InputError
 from eitbayes.io.export import writer_for
 from eitbayes.io.output import check_writable, write_files
 from eitbayes.results.record import RESULT_FILE, Record
+from eitbayes.study.analysis import FrozenNoise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,6 +32,21 @@ def _files(folder: str | Path) -> list[Path]:
 class Result(Record):
     """A finished run. See `summary`, `objects`, `images`, and `tree` for all the draws."""
 
+    def __init__(self, tree: xr.DataTree, noise: FrozenNoise | None = None):
+        super().__init__(tree)
+        self._noise = noise
+
+    @property
+    def noise(self) -> FrozenNoise:
+        """This run's errors. Pass them as `noise` to compare priors on equal terms."""
+        if self._noise is None:
+            raise InputError("a stored result has only its noise levels. Take posterior(...).noise")
+        return self._noise
+
+    def __reduce__(self) -> tuple[type, tuple[xr.DataTree]]:
+        # The noise holds a whole model, which may be a user's and need not pickle.
+        return Result, (self.tree,)
+
     def __repr__(self) -> str:
         from eitbayes.report.text import plain_summary
 
@@ -41,16 +60,23 @@ class Result(Record):
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write result.nc, report.html and summary.json."""
-        from eitbayes.report.page import render
-
         tree, report, summary = _files(folder)
         text = json.dumps(self.summary, indent=2) + "\n"
         writers = {
             tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
-            report: lambda path: path.write_text(render(self), encoding="utf-8"),
+            report: self._write_page,
             summary: lambda path: path.write_text(text, encoding="utf-8"),
         }
         write_files(writers, overwrite)
+
+    def report(self, file: str | Path, overwrite: bool = False) -> None:
+        """Write the page alone."""
+        write_files({Path(file): self._write_page}, overwrite)
+
+    def _write_page(self, path: Path) -> None:
+        from eitbayes.report.page import render
+
+        path.write_text(render(self), encoding="utf-8")
 
     def export(
         self,

@@ -1,6 +1,7 @@
 """Readings of a known body."""
 
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,8 @@ from eitbayes.arrays import rms
 from eitbayes.errors import InputError
 from eitbayes.forward.model import ForwardModel
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.io.numpy_files import write_readings
+from eitbayes.io.output import check_writable, write_files
 from eitbayes.model.nuisance import typical_contacts
 from eitbayes.model.readout import channel_of
 from eitbayes.setup.phantom import Phantom
@@ -75,3 +78,19 @@ def simulate(
     voltages += noise * np.hypot(voltages, floor) * rng.standard_normal(voltages.shape)
     data, reference = (load(each * (rig.data.gain or 1.0), rig, protocol) for each in voltages)
     return data, reference
+
+
+def simulate_to_files(
+    files: list[Path], overwrite: bool, phantom: PhantomLike, setup: SetupLike, **options: Any
+) -> None:
+    """Write the phantom's recording to the first of `files`, and its background's to any second."""
+    if any(file.suffix.lower() != ".npz" for file in files) or len(set(files)) < len(files):
+        raise InputError(
+            f"expected different names that end in .npz, found {', '.join(map(str, files))}"
+        )
+    check_writable(files, overwrite)
+    for file, recording in zip(files, simulate(phantom, setup, **options), strict=False):
+        gain = recording.setup.data.gain if recording.setup else None
+        write_files(
+            {file: partial(write_readings, voltages=recording.voltages * (gain or 1.0))}, overwrite
+        )

@@ -1,0 +1,33 @@
+"""The evidence: how probable a model made the readings."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from eitbayes.inference.samplers import Budget, prior_shape
+from eitbayes.model.posterior import Posterior
+from eitbayes.montecarlo.chain import LogDensity
+from eitbayes.montecarlo.integrate import Average
+from eitbayes.montecarlo.parallel import in_blocks
+from eitbayes.montecarlo.smc import tempered_smc
+from eitbayes.progress import Status
+
+_RUNS = 8
+_PARTICLES = 400
+
+
+def log_evidence(posterior: Posterior, budget: Budget) -> Average:
+    """The log density of the readings (V), with its error, from independent tempered runs."""
+    base, rngs = prior_shape(posterior), budget.streams(_RUNS)
+
+    def log_integral(density: LogDensity) -> Average:
+        target, runs = in_blocks(density, budget.mapper, rows=64), []
+        for rng in rngs:
+            budget.progress(Status("Integrating", len(runs) / _RUNS))
+            runs.append(
+                tempered_smc(target, base, _PARTICLES, rng, budget.deadline).log_evidence.value
+            )
+        return Average(logsumexp(runs) - np.log(_RUNS), np.std(runs, ddof=1) / np.sqrt(_RUNS))
+
+    # Factors and constraints leave the prior unnormalised.
+    joint, prior = log_integral(posterior.log_density), log_integral(posterior.log_prior)
+    return Average(float(joint.value - prior.value), float(np.hypot(joint.error, prior.error)))

@@ -1,0 +1,58 @@
+"""Draws of a prior alone."""
+
+import time
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from eitbayes import montecarlo as mc
+from eitbayes.arrays import Array
+from eitbayes.errors import SamplingError
+from eitbayes.model.prior import Prior
+from eitbayes.montecarlo.chain import Kernel
+
+_REJECTION_ROUNDS = 40
+_CHAINS = 16
+_SECONDS = 60.0
+_MONITORED = 24
+
+
+@np.errstate(all="ignore")
+def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
+    """θ (count, parameter): exact where the prior only has constraints, and else from converged chains."""
+    if prior.parameterisation.is_standard and not prior.densities:
+        kept = np.empty((0, prior.size))
+        for _ in range(_REJECTION_ROUNDS):
+            theta = prior.box.parameters(rng.standard_normal((count, prior.size)))
+            kept = np.concatenate([kept, theta[np.isfinite(prior.log_density(theta))]])
+            if len(kept) >= count:
+                return kept[:count]
+    positions = np.concatenate(_chains(prior, rng))
+    return prior.box.parameters(positions[np.linspace(0, len(positions) - 1, count).astype(int)])
+
+
+def _chains(prior: Prior, rng: Generator) -> Array:
+    box, deadline = prior.box, time.monotonic() + _SECONDS
+    start = box.position(prior.parameterisation.start)
+    curvature = partial(box.curvature, prior.curvature)
+    metric, starts = mc.Metric.from_curvature(curvature(start)), np.tile(start, (_CHAINS, 1))
+
+    def with_gradient(theta: Array) -> tuple[Array, Array]:
+        sigma = prior.parameterisation.conductivity(theta)
+        return prior.log_density(theta, sigma), prior.gradient(theta, sigma)
+
+    def check(positions: Array) -> mc.Diagnostics:
+        return mc.diagnose(positions[..., :: -(-prior.size // _MONITORED)])
+
+    kernel: Kernel
+    if prior.has_gradient:
+        first = mc.Hamiltonian(partial(box.with_gradient, with_gradient), metric, 0.1, 2.0)
+        kernel, state = mc.warm_up(first, rng, first.state(starts), curvature, deadline)
+    else:
+        target = partial(box.log_density, prior.log_density)
+        kernel, state = mc.tune_random_walk(target, metric, rng, starts, deadline)
+    positions = mc.run_chains(kernel, rng, state, check, deadline=deadline).position
+    if not check(positions).converged:
+        raise SamplingError("chains on the prior alone did not converge")
+    return positions

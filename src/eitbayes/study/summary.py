@@ -1,0 +1,85 @@
+"""The contents of summary.json."""
+
+import time
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from eitbayes.inference.estimate import Estimate
+from eitbayes.inference.quantities import pooled
+from eitbayes.results.objects import INTERVAL
+from eitbayes.study.analysis import Analysis
+
+_DIVERGENT_SHARE = 0.01
+_SURPRISING = 0.01
+
+
+def summarise(
+    analysis: Analysis, estimate: Estimate, method: str, checks: xr.Dataset | None
+) -> dict[str, Any]:
+    """Strict JSON, with None where a value does not apply."""
+    verdict, diagnostics = analysis.verdict, estimate.diagnostics
+    fits = not verdict.causes
+    converged = None if diagnostics is None and not estimate.failure else not estimate.failure
+    numbers = {
+        "r_hat_max": diagnostics and diagnostics.r_hat.max(),
+        "nested_r_hat_max": diagnostics and diagnostics.nested_r_hat.max(),
+        "ess_min": diagnostics and diagnostics.ess_min,
+        "misfit": verdict.misfit,
+        "model_error": verdict.model_error,
+        "change_explained": verdict.change_explained,
+        "predictive_p_value": None if checks is None else checks["p_value"].item(),
+        "seconds": time.monotonic() - analysis.started,
+    }
+    return {
+        "method": method,
+        "converged": converged,
+        "fits": fits,
+        **{
+            name: float(value) if value is not None and np.isfinite(value) else None
+            for name, value in numbers.items()
+        },
+        "units": analysis.recording.units,
+        "warnings": _warnings(analysis, estimate, method, checks),
+        "anomaly": _anomaly(analysis, estimate) if fits and not estimate.failure else None,
+        "objects": [each.summary() for each in estimate.objects if fits and not estimate.failure],
+    }
+
+
+def _warnings(
+    analysis: Analysis, estimate: Estimate, method: str, checks: xr.Dataset | None
+) -> list[str]:
+    warnings = [*analysis.verdict.causes, *analysis.recording.warnings]
+    if estimate.failure:
+        warnings.append(estimate.failure)
+    if method == "laplace":
+        warnings.append(
+            "This is the Laplace approximation, not the posterior. The posterior is curved, "
+            "so these intervals can be too narrow or misplaced."
+        )
+    diverged = np.mean(estimate.sample_stats.get("diverging", False))
+    if diverged > _DIVERGENT_SHARE:
+        warnings.append(f"{diverged:.0%} of the trajectories diverged; the tails may be too short.")
+    if checks is not None:
+        p_values = checks["electrode_p_value"].values
+        if checks["p_value"] < _SURPRISING or (p_values == 0).any():
+            suspects = ", ".join(map(str, np.flatnonzero(p_values == 0) + 1))
+            where = f", most of all at electrodes {suspects}" if suspects else ""
+            warnings.append(f"The readings miss the model by more than its errors explain{where}.")
+    return warnings
+
+
+def _anomaly(analysis: Analysis, estimate: Estimate) -> dict[str, Any] | None:
+    """The median and interval of each of a round anomaly's parameters."""
+    draws = pooled(estimate.values or analysis.quantities.of(analysis.fit.mode))
+    if "anomaly_radius" not in draws:
+        return None
+    found = {}
+    for name in ("centre", "radius", "conductivity"):
+        values = draws[f"anomaly_{name}"]
+        # The conductivity of a metal is only bounded below, so its mean would be the prior's.
+        found[name] = np.median(values, axis=0).tolist()
+        interval = np.quantile(values, INTERVAL, axis=0).T.tolist()
+        found[f"{name}_interval"] = interval if estimate.values else None
+    return found
