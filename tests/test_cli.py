@@ -139,7 +139,7 @@ def test_a_bad_setup_is_named(rig, old, new, message):
 
 @pytest.mark.parametrize(
     "option",
-    ["--chains 6", "--seed -1", "--method gibbs", "--max-time 0", "--prior odd", "--draws 1"],
+    ["--chains 1", "--seed -1", "--method gibbs", "--max-time 0", "--prior odd", "--draws 1"],
 )
 def test_a_bad_option_is_named(rig, option):
     done = cli(f"{RUN} {option}")

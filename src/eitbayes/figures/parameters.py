@@ -20,7 +20,7 @@ def pairs(result: Record, ax: Axes | None = None) -> Axes:
     last, shown = len(draws) - 1, slice(None, None, -(-len(draws[0]) // _MOST_DOTS))
     for row, column in zip(*np.tril_indices(len(draws)), strict=True):
         panel = ax.inset_axes((column / 4, (last - row) / 4, 0.23, 0.23))
-        panel.locator_params(nbins=3)
+        panel.locator_params(nbins=3, prune="both")
         if row == column:
             space = np.geomspace if row == last else np.linspace
             panel.hist(
@@ -43,4 +43,5 @@ def pairs(result: Record, ax: Axes | None = None) -> Axes:
         if column == 0 < row:
             panel.set_ylabel(labels[row], fontsize=9)
         panel.tick_params(labelsize=7, labelbottom=row == last, labelleft=column == 0)
+        panel.tick_params("x", labelrotation=45)
     return ax

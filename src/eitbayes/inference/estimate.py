@@ -71,20 +71,28 @@ class Judge:
 
     def check(self, positions: Array) -> Diagnostics:
         """Diagnostics of positions (chain, draw, parameter), complete only if they pass."""
-        values = self._quantities.of(self._box.parameters(positions))
-        quick = diagnose_suspects(monitored(values, []))
-        return (quick.converged and self.estimate(positions).diagnostics) or quick
+        theta = self._box.parameters(positions)
+        values = self._quantities.of(theta)
+        diagnostics = diagnose_suspects(monitored(values, []))
+        if diagnostics.converged:
+            objects = self._quantities.objects(values)
+            diagnostics = diagnose_suspects(monitored(values, objects))
+        if diagnostics.converged:
+            diagnostics = diagnose(monitored(values, objects))
+            self._last = positions, Estimate(objects, theta, values, diagnostics)
+        return diagnostics
 
     def estimate(self, positions: Array) -> Estimate:
         """The draws with their objects and diagnostics."""
-        if self._last is None or not np.array_equal(self._last[0], positions):
+        if self._last is not None and np.array_equal(self._last[0], positions):
+            found = self._last[1]
+        else:
             theta = self._box.parameters(positions)
             values = self._quantities.of(theta)
             objects = self._quantities.objects(values)
-            diagnostics = diagnose(monitored(values, objects))
-            failure = None if diagnostics.converged else "The chains did not converge."
-            self._last = positions, Estimate(objects, theta, values, diagnostics, failure=failure)
-        return self._last[1]
+            found = Estimate(objects, theta, values, diagnose(monitored(values, objects)))
+        converged = found.diagnostics and found.diagnostics.converged
+        return found if converged else replace(found, failure="The chains did not converge.")
 
 
 def _unsettled(fit: Fit) -> str | None:

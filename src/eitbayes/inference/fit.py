@@ -99,7 +99,7 @@ class Fitter:
         """The same readings under another prior, with the errors frozen."""
         predictor = Predictor(self._mesh, prior, nuisance or fit.posterior.predictor.nuisance)
         own, eta = np.split(fit.mode, [fit.posterior.prior.size])
-        theta = np.r_[prior.parameterisation.start, eta[: predictor.size - prior.size]]
+        theta = np.r_[prior.start, eta[: predictor.size - prior.size]]
         if prior.basis is fit.posterior.prior.basis and len(own) == prior.size:
             theta[: prior.size] = own
         errors = errors or fit.errors

@@ -34,7 +34,7 @@ def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
 
 def _chains(prior: Prior, rng: Generator) -> Array:
     box, deadline = prior.box, time.monotonic() + _SECONDS
-    start = box.position(prior.parameterisation.start)
+    start = box.position(prior.start)
     curvature = partial(box.curvature, prior.curvature)
     metric, starts = mc.Metric.from_curvature(curvature(start)), np.tile(start, (_CHAINS, 1))
 

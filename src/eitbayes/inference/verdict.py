@@ -33,7 +33,11 @@ def judge(fit: Fit, voltages: Array) -> Verdict:
     misfit = rms(residual) / rms(voltages)
     model_error = rms(np.sqrt(fit.errors.variance)) / rms(voltages)
     causes = []
-    if max(misfit, model_error) > ERROR_CEILING:
+    # Noise that the user states is not for the ceiling to judge.
+    stated = 0.0
+    if fit.errors.stated is not None and not fit.errors.unknown_scale:
+        stated = rms(np.sqrt(fit.errors.instrument.noise.variance)) / rms(voltages)
+    if max(misfit, model_error) > np.hypot(ERROR_CEILING, _STATED_NOISE_CEILING * stated):
         causes.append(
             f"The readings need an error of {max(misfit, model_error):.0%} of their size, "
             f"and the ceiling is {ERROR_CEILING:.0%}."

@@ -81,6 +81,8 @@ class Parameterisation(ABC):
         """weights (rows, coefficient) @ dσ/dθ, at one θ (parameter,)."""
         if not self._overrides("pullback"):
             return weights @ self.differences(self.conductivity, theta, _COARSE_STEP).T
+        if 4 * len(theta) < len(weights):  # Far less work, and exact to about nine digits.
+            return weights @ self.differences(self.conductivity, theta, FINE_STEP / 10).T
         sigma = np.broadcast_to(self.conductivity(theta[None]), weights.shape)
         return self.pullback(np.broadcast_to(theta, (len(weights), len(theta))), sigma, weights)
 

@@ -32,7 +32,7 @@ class Predictor:
         self.mesh, self.prior, self.nuisance = mesh, prior, nuisance
         self.to_cells = prior.basis.at(mesh.cell_centres)
         self.size = prior.size + nuisance.loading.shape[1]
-        self.start = np.r_[prior.parameterisation.start, np.zeros(self.size - prior.size)]
+        self.start = np.r_[prior.start, np.zeros(self.size - prior.size)]
         free = np.full(self.size - prior.size, np.inf)
         self.box = Box(np.r_[prior.box.low, -free], np.r_[prior.box.high, free])
         self.solves = 0

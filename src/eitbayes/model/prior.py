@@ -1,15 +1,18 @@
 """A prior is one parameterisation, times any number of factors."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from eitbayes.arrays import Array
+from eitbayes.errors import InputError
 from eitbayes.model.box import Box
 from eitbayes.model.factors import Constraint, Factor, SumOfSquares
 from eitbayes.model.parameterisation import FINE_STEP, Parameterisation
 
+_TRIES = 128
 _LEAST_CURVATURE = 1e-8  # of the greatest
 
 
@@ -33,6 +36,19 @@ class Prior:
         self.basis, self.size = parameterisation.basis, len(parameterisation.start)
         self.box = Box(parameterisation.low, parameterisation.high)
         self.has_gradient = all(each.has_gradient for each in (parameterisation, *self.densities))
+
+    @cached_property
+    def start(self) -> Array:
+        """The parameterisation's start or, if that is excluded, an allowed θ near it."""
+        start, rng = self.parameterisation.start[None], np.random.default_rng(0)
+        tried = start
+        for width in np.geomspace(0.01, 3, 30):
+            with np.errstate(all="ignore"):
+                if (allowed := np.isfinite(self.log_density(tried))).any():
+                    return tried[allowed.argmax()]
+            steps = width * rng.standard_normal((_TRIES, self.size))
+            tried = self.box.parameters(self.box.position(start) + steps)
+        raise InputError("prior: found no body that is positive and meets all its constraints")
 
     def flattened(self, penalty: Factor | None = None) -> "Prior":
         """The same allowed set, with no density on it but `penalty`: for ML and least squares."""

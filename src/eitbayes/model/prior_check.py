@@ -27,10 +27,6 @@ def check_prior(prior: Prior) -> None:
         )
     for constraint in prior.constraints:
         _expect_shape("a constraint", constraint.allows(sigma), (len(theta),))
-    if not np.isfinite(prior.log_density(theta[:1])[0]):
-        raise InputError(
-            "prior: its start must have a positive conductivity and meet the constraints"
-        )
     if not prior.has_gradient:
         return
     weights = rng.standard_normal(sigma.shape[1])

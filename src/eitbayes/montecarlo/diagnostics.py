@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from eitbayes.arrays import Array, Indices
 
@@ -11,7 +12,7 @@ MIN_ESS = 400
 MAX_R_HAT = 1.05
 MAX_NESTED_R_HAT = 1.01
 MAX_PARETO_K = 0.7
-_SUSPECTS = 6
+_SUSPECTS = 3
 
 
 class Diagnostics(NamedTuple):
@@ -63,13 +64,19 @@ def diagnose(draws: Array) -> Diagnostics:
 def diagnose_suspects(draws: Array) -> Diagnostics:
     """Diagnostics of the few quantities that look worst: a quick way to rule convergence out."""
     series, groups = _varying(draws), superchain_of(len(draws))
-    if len(series) <= 2 * _SUSPECTS:
+    if len(series) <= 4 * _SUSPECTS:
         return diagnose(draws)
-    folded = np.abs(series - np.median(series, axis=(1, 2), keepdims=True))
-    with np.errstate(all="ignore"):
-        rough = [_stats().rhat_nested(each, groups, method="identity") for each in (series, folded)]
-    suspects = np.unique(np.argsort(rough, axis=1)[:, -_SUSPECTS:])
-    return diagnose(np.moveaxis(series[suspects], 0, -1))
+    # Scores from ranks, of the values and of their distance from the median, by chain.
+    flat = series.reshape(len(series), -1)
+    scores = ndtri((np.arange(flat.shape[1]) + 0.5) / flat.shape[1])
+    suspects = []
+    for values in (flat, np.abs(flat - np.median(flat, axis=1, keepdims=True))):
+        ranked = np.empty_like(values)
+        np.put_along_axis(ranked, values.argsort(axis=1), scores, axis=1)
+        by_chain = ranked.reshape(series.shape).mean(axis=2)
+        by_group = by_chain.reshape(len(series), groups.max() + 1, -1).mean(axis=2)
+        suspects += [each.var(axis=1).argsort()[-_SUSPECTS:] for each in (by_chain, by_group)]
+    return diagnose(np.moveaxis(series[np.unique(suspects)], 0, -1))
 
 
 def monte_carlo_error(draws: Array) -> Array:

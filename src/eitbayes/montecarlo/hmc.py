@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, Mask
 from eitbayes.montecarlo.chain import (
     Info,
     State,
@@ -32,6 +32,7 @@ class Transition(NamedTuple):
     state: State
     info: Info
     straightness: Array  # (chain,) cosine between the last velocity and the whole move
+    excluded: Mask  # (chain,) the trajectory was sound, but ended outside the support
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,10 @@ class Hamiltonian:
             norms = np.linalg.norm(moved, axis=1) * np.linalg.norm(last_white, axis=1)
             straightness = np.nan_to_num(np.sum(moved * last_white, axis=1) / norms)
         # Ending outside the support is a plain rejection, unless the momentum blew up as well.
-        error = np.where(np.isneginf(proposal.log_density), kinetic_gain, -log_ratio)
+        excluded = np.isneginf(proposal.log_density) & (kinetic_gain < _DIVERGENT_ENERGY)
+        diverged = ~(excluded | (-log_ratio < _DIVERGENT_ENERGY))
         state, acceptance = accept_or_stay(rngs, state, proposal, log_ratio)
-        return Transition(state, Info(acceptance, ~(error < _DIVERGENT_ENERGY)), straightness)
+        return Transition(state, Info(acceptance, diverged), straightness, excluded)
 
 
 def _jitter(rng: Generator, count: int) -> Array:

@@ -36,7 +36,7 @@ def tempered_smc(
     while True:
         rise = _next_rise(position, log_ratio, 1 - power)
         particles = Weighted(position, log_evidence + rise * log_ratio)
-        if rise == 1 - power:
+        if rise == 1 - power and particles.ess >= _KEPT_SHARE * count:
             return particles
         if time.monotonic() > deadline:
             raise SamplingError(f"time ran out at the temperature {power:.2g} of 1")
@@ -47,6 +47,8 @@ def tempered_smc(
 
         position = particles.choose(rng, count)
         position, log_density, scale = _move(tempered, position, scale, rng)
+        if power >= 1:
+            return Weighted(position, np.full(count, log_evidence))
         log_ratio = (log_density - base.log_density(position)) / power
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.montecarlo.chain import State, Streams
-from eitbayes.montecarlo.hmc import Hamiltonian
+from eitbayes.montecarlo.hmc import Hamiltonian, Transition
 from eitbayes.montecarlo.metric import Metric
 from eitbayes.progress import Progress, Status, silent
 
@@ -20,6 +20,7 @@ _DESCENT_STEPS = 6
 _ACCEPTANCE = 0.8
 # A round Gaussian has this straightness after two fifths of an orbit.
 _STRAIGHTNESS = 0.3
+_EXCLUDED = 0.4  # the share of trajectories that may end outside the support
 _CURVATURE_POINTS = 16
 
 
@@ -44,7 +45,8 @@ def warm_up(
         for count in range(window):
             if time.monotonic() > deadline:
                 return kernel, state
-            state, info, straightness = kernel.transition(rngs, state, iteration)
+            transition = kernel.transition(rngs, state, iteration)
+            state, info = transition[:2]
             positions.append(state.position)
             iteration += 1
             if descending:
@@ -52,7 +54,7 @@ def warm_up(
                 change = np.where(info.acceptance > 0.5, 1.6, 0.3)
                 kernel = replace(kernel, step_size=np.minimum(kernel.step_size * change, 1.0))
             else:
-                kernel = _nudge(kernel, info.acceptance, straightness, 1.5 / np.sqrt(1 + count))
+                kernel = _nudge(kernel, transition, 1.5 / np.sqrt(1 + count))
             health = (
                 f"step {np.median(kernel.step_size):.2g}, accepted {info.acceptance.mean():.0%}"
             )
@@ -63,10 +65,14 @@ def warm_up(
     return kernel, state
 
 
-def _nudge(kernel: Hamiltonian, acceptance: Array, straightness: Array, rate: float) -> Hamiltonian:
-    step_size = kernel.step_size * np.exp(rate * (acceptance.mean() - _ACCEPTANCE))
+def _nudge(kernel: Hamiltonian, transition: Transition, rate: float) -> Hamiltonian:
+    acceptance, excluded = transition.info.acceptance, transition.excluded
+    # Leaving the support calls for a shorter trajectory, not for a finer step.
+    step_size = kernel.step_size * np.exp(rate * np.mean((acceptance - _ACCEPTANCE) * ~excluded))
     # Weighted by acceptance, since a failed trajectory says nothing of how far to go.
-    duration = kernel.duration * np.exp(rate * np.mean(acceptance * (straightness - _STRAIGHTNESS)))
+    longer = np.mean(acceptance * (transition.straightness - _STRAIGHTNESS))
+    duration = kernel.duration * np.exp(rate * min(longer, _EXCLUDED - excluded.mean()))
+    step_size = min(step_size, duration) if excluded.any() else step_size
     duration = np.clip(duration, step_size, step_size * kernel.max_steps)
     return replace(kernel, step_size=step_size, duration=float(duration))
 

@@ -19,7 +19,7 @@ _INCHES = (4.4, 3.7)
 _DOTS_PER_INCH = 130
 # Fixed frames: a layout engine would draw every figure twice.
 _MAP_FRAME = (0.01, 0.01, 0.77, 0.91)
-_PAIRS_FRAME = (0.12, 0.09, 0.88, 0.91)
+_PAIRS_FRAME = (0.14, 0.13, 0.86, 0.87)
 _CHART_FRAME = (0.18, 0.14, 0.78, 0.78)
 
 
@@ -48,5 +48,5 @@ def render(result: Record) -> str:
         result=result, summary=result.summary, settings=result.settings, text=text,
         limits=diagnostics, image=picture(_MAP_FRAME), chart=picture(_CHART_FRAME),
         maps=maps, chains=chains, residuals=residuals, overview=overview,
-        pair_plot=partial(picture(_PAIRS_FRAME, (6.5, 6)), pairs),
+        pair_plot=partial(picture(_PAIRS_FRAME, (5.5, 5.3)), pairs),
     )  # fmt: skip

@@ -1,6 +1,6 @@
 """Readings of a known body."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from eitbayes.arrays import rms
+from eitbayes.arrays import Array, rms
 from eitbayes.errors import InputError
 from eitbayes.forward.model import ForwardModel
 from eitbayes.geometry.protocol import Protocol
@@ -47,12 +47,14 @@ def simulate(
     setup: SetupLike,
     *,
     protocol: Protocol | None = None,
+    field: Callable[[Array], Array] | None = None,
     noise: float = 0.005,
     gain_error: float = 0.0,
     seed: int = 0,
 ) -> tuple[Recording, Recording]:
     """Recordings of a phantom and of its background alone, from a finer, quadratic mesh.
 
+    `field` maps points (P, 2) to conductivities (P,), in place of the phantom's shapes.
     `noise` is each reading's standard deviation as a share of its size, above a small floor.
     `gain_error` is that of each channel's and each pattern's gain, which both recordings share.
     """
@@ -66,7 +68,7 @@ def simulate(
     contacts = next(
         (each for each in choices if each is not None), typical_contacts(mesh, truth.background)
     )
-    sigma = truth.conductivity(mesh.cell_centres)
+    sigma = (field or truth.conductivity)(mesh.cell_centres)
     voltages = ForwardModel(mesh, used, contacts, order=2).voltages(
         [sigma, np.full_like(sigma, truth.background)]
     )
