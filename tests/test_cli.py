@@ -49,7 +49,7 @@ def test_a_saved_result_opens_whole_and_exports(rig, result):
         np.testing.assert_array_equal(images["mean"], result.images(32)["mean"])
     for command, message in [
         ("export out images.npz", "exists"),
-        ("export out images.png", ".npz"),
+        ("export out images.png", ".vtu"),
         ("export out more.npz --pixels 0", "pixels"),
         ("export nowhere more.npz", "no such file"),
         ("export data.npy more.npz", "damaged or foreign"),
@@ -101,7 +101,11 @@ def truncated_mat(rig):
         ("absent.mat", lambda rig: None, ["absent.mat", "no such file"]),
         ("bad.mat", truncated_mat, ["truncated", "5000 bytes"]),
         ("bad.mat", lambda rig: (rig / "bad.mat").touch(), ["0 bytes"]),
-        ("bad.npy", lambda rig: np.save("bad", np.ones(207)), ["expected 208", "found 207"]),
+        (
+            "bad.npy",
+            lambda rig: np.save("bad", np.ones(207)),
+            ["expected 208", "found 207 numbers"],
+        ),
         ("bad.npy", lambda rig: np.save("bad", np.ones((8, 26))), ["expected 208", "(8, 26)"]),
         ("bad.npy", lambda rig: np.save("bad", np.full(208, np.inf)), ["found inf"]),
         ("bad.npy", lambda rig: np.save("bad", np.zeros(208)), ["every reading is zero"]),

@@ -1,5 +1,7 @@
 """The public recordings. benchmarks/recordings.py samples them all; here a few are sampled."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.io import loadmat
@@ -8,6 +10,7 @@ from tanks import assert_objects, changed
 import eitbayes as eb
 from eitbayes.setup.builtin import BUILT_IN
 
+SETUPS = Path(__file__).parents[1] / "examples" / "setups"
 # Model-labelled from the photographs, to about 0.01 m.
 KIT4 = {
     "1_0": [],
@@ -70,3 +73,86 @@ def test_a_wrong_kit4_setup_does_not_fit(data, fault, reference):
     setup = changed(BUILT_IN["kit4"], electrodes={"width": 0.025 if fault in order else 0.0025})
     empty = reference and eb.load(kit4(data, reference), "kit4").voltages
     assert not eb.reconstruct(right.voltages, setup, empty, protocol=protocol, method="map").fits
+
+
+def on_circle(electrode, share):
+    """A place in front of an electrode, with electrode 1 at the top and the numbers clockwise."""
+    angle = np.radians(90 - 22.5 * (electrode - 1))
+    return share * np.array([np.cos(angle), np.sin(angle)])
+
+
+@pytest.mark.parametrize(
+    ("setup", "file", "reference", "kind", "place"),
+    [
+        ("manchester", "manchester/metal_1.txt", "water_1.txt", "conductive", on_circle(1, 0.57)),
+        ("manchester", "manchester/plastic_1.txt", "water_1.txt", "resistive", on_circle(1, 0.57)),
+        (
+            "sciospec",
+            "sciospec/2025/setup_00100.eit",
+            "setup_00001.eit",
+            "resistive",
+            on_circle(2, 0.4),
+        ),
+        (
+            "sciospec",
+            "sciospec/2025/setup_00160.eit",
+            "setup_00001.eit",
+            "resistive",
+            on_circle(8.5, 0.6),
+        ),
+        (
+            "sciospec",
+            "sciospec/2020/Frame_100.eit",
+            "Frame_1.eit",
+            "resistive",
+            on_circle(9.5, 0.5),
+        ),
+        (
+            "pyeidors",
+            "tables/2026-03-14-21-38-31_1_10.00_55uA_1000Hz.csv",
+            None,
+            "conductive",
+            on_circle(1, 0.5),
+        ),
+        ("semicolons", "tables/Vobj1.csv", "v_ref.csv", "resistive", on_circle(1, 0)),
+    ],
+)
+def test_other_rigs_run_from_their_files_as_published(data, setup, file, reference, kind, place):
+    reference = reference and (data / file).with_name(reference)
+    found = eb.reconstruct(data / file, SETUPS / f"{setup}.toml", reference, method="map")
+    radius = found.mesh.bounding_cube[1] / 2
+    assert_objects(found.objects, [(kind, radius * place)], within=0.12 * radius)
+    assert found.units == "relative"
+    assert (~found.protocol.missing).sum() == (256 if "2020" in file else 208)
+
+
+def test_a_phase_that_turns_is_refused(data):
+    file = data / "tables" / "2025-11-14-22-18-02_1_10.00_50uA_3000Hz.csv"
+    assert "phase turns by 17°" in eb.check(file, SETUPS / "pyeidors.toml").faults[0]
+
+
+def test_the_chest_phantom_without_a_reference(data):
+    found = eb.reconstruct(data / "act3" / "ACT2000r.txt", SETUPS / "act3.toml", method="map")
+    heart, left, right, saline = found.at(
+        [[0.005, -0.07], [-0.08, 0.02], [0.08, 0.02], [0, 0.135]]
+    )["map"]
+    assert max(left, right) < saline / 1.4 < saline * 1.4 < heart
+
+
+@pytest.mark.parametrize(
+    ("setup", "file"),
+    [
+        (SETUPS / "goettingen.toml", "goettingen/P04P-1016.get"),
+        (SETUPS / "goettingen.toml", "goettingen/p1130107.get"),
+        (SETUPS / "ottawa.toml", "ottawa/avgdata_ph1t1.mat:vvAvg3"),
+        (SETUPS / "ottawa.toml", "ottawa/avgdata_ph2t1.mat:vvAvg2"),
+        ("ktc2023", "ktc2023/level4/data.mat"),
+        ("kit4", "kit4/datamat_5_2.mat"),
+    ],
+)
+def test_sound_recordings_pass_whole(data, setup, file):
+    found = eb.check(data / file, setup)
+    assert found.passed
+    np.testing.assert_array_equal(
+        np.isnan(found.voltages), np.isnan(eb.load(data / file, setup).voltages)
+    )

@@ -121,16 +121,15 @@ def test_unknown_contacts_are_recovered_from_driven_readings():
 
 @pytest.mark.parametrize("with_reference", [False, True])
 @pytest.mark.parametrize(
-    ("sign", "protocol"),
+    "protocol",
     [
-        (1, {"order": "rotating"}),
-        (1, {"drive": "skip 2", "measure": "skip 2"}),
-        (1, {"drive": "skip 1", "measure": "skip 1", "order": "rotating"}),
-        (-1, {}),
+        {"order": "rotating"},
+        {"drive": "skip 2", "measure": "skip 2"},
+        {"drive": "skip 1", "measure": "skip 1", "order": "rotating"},
     ],
 )
-def test_a_wrong_setup_does_not_fit(recordings, sign, protocol, with_reference):
-    voltages, reference = (sign * each.voltages[~each.protocol.missing] for each in recordings)
+def test_a_wrong_setup_does_not_fit(recordings, protocol, with_reference):
+    voltages, reference = (each.voltages[~each.protocol.missing] for each in recordings)
     found = eb.reconstruct(
         voltages, changed(protocol=protocol), reference if with_reference else None
     )

@@ -1,5 +1,6 @@
 """Array types, and the checks that arrays from users pass."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,14 @@ def real_array(values: ArrayLike, name: str) -> Array:
     if array.dtype.kind not in "iuf":
         raise InputError(f"{name}: expected real numbers, found values of type {array.dtype}")
     return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
+
+
+def numeric_array(values: ArrayLike, name: str) -> NDArray[Any]:
+    """`values` as float64 or, if they are complex, as complex128."""
+    with suppress(ValueError):  # `real_array` says what is wrong with ragged rows.
+        if np.iscomplexobj(values):
+            return np.asarray(values, dtype=complex)
+    return real_array(values, name)
 
 
 def finite_array(values: ArrayLike, name: str) -> Array:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from eitbayes.cli.console import conclude, plain_errors, progress_bar
+from eitbayes.cli.console import DOES_NOT_FIT, conclude, plain_errors, progress_bar
 from eitbayes.progress import Status
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 
 Setup = Annotated[str, Option(metavar="NAME|FILE", help="kit4, ktc2023 or a TOML set-up file.")]
-Data = Annotated[Path, Argument(help="The recording.")]
+Data = Annotated[Path, Argument(help="The recording: a file, FILE:VARIABLE, or a Sciospec folder.")]
 Reference = Annotated[Path | None, Option(help="A recording of the uniform body.")]
 Prior = Annotated[
     str | None,
@@ -114,9 +114,45 @@ def run(
 
 @app.command()
 @plain_errors()
+def check(
+    data: Data,
+    setup: Setup,
+    reference: Reference = None,
+    out: Annotated[Path | None, Option(help="Folder for check.png and check.json.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say what a recording holds, and whether it can come from the set-up."""
+    from eitbayes.study.check import check
+
+    with progress_bar() as progress:
+        found = check(data, setup, reference, progress=progress)
+    typer.echo(found)
+    if out:
+        found.save(out, overwrite)
+    raise typer.Exit(0 if found.passed else DOES_NOT_FIT)
+
+
+@app.command()
+@plain_errors()
+def init(
+    data: Annotated[Path | None, Argument(help="A recording to learn the protocol from.")] = None,
+    out: Annotated[Path, Option(help="The set-up file to write.")] = Path("setup.toml"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a commented set-up file."""
+    from eitbayes.io.output import write_files
+    from eitbayes.study.init import setup_text
+
+    text = setup_text(data)
+    write_files({out: lambda path: path.write_text(text, encoding="utf-8")}, overwrite)
+    typer.echo(f"Wrote {out}. Fill in its blanks, then run eitbayes check.")
+
+
+@app.command()
+@plain_errors()
 def export(
     folder: Annotated[Path, Argument(help="The folder of a run.")],
-    file: Annotated[Path, Argument(help="The .npz file to write.")],
+    file: Annotated[Path, Argument(help="The file to write: .npz, .csv, .mat or .vtu.")],
     pixels: Annotated[int, Option(help="Pixels along each side.")] = 256,
     unconverged: Annotated[
         bool, Option("--unconverged", help="Export even if the chains did not converge.")

@@ -35,7 +35,7 @@ def paint(
     (x, y), side = mesh.bounding_cube
     extent = (x - side / 2, x + side / 2, y - side / 2, y + side / 2)
     picture = ax.imshow(values, colours, norm, extent=extent, interpolation="nearest")
-    _draw_body(mesh, ax)
+    draw_body(mesh, ax)
     ax.set_title(title, fontsize=11, y=1.0)
     beyond = int(np.nanmin(values) < norm.vmin) + 2 * int(np.nanmax(values) > norm.vmax)
     bar = ax.figure.colorbar(
@@ -50,7 +50,7 @@ def paint(
     return ax
 
 
-def _draw_body(mesh: Mesh, ax: Axes) -> None:
+def draw_body(mesh: Mesh, ax: Axes) -> None:
     """The outline, the numbered electrodes and a scale bar."""
     (x, y), side = mesh.bounding_cube
     for facets, width in ((mesh.boundary, 1.2), (np.concatenate(mesh.electrodes), 3.5)):

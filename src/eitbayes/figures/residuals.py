@@ -10,10 +10,10 @@ from eitbayes.results.record import Record
 def fit(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
     """Readings against the model's or, with a reference, their changes. `limits` are in V."""
     ax, residual = axes_or_new(ax), result.tree["fit"]["residual"]
-    measured, what = result.arrays("observed_data", "voltages")[0], "reading"
-    if result.has_reference:
-        measured = measured - result.arrays("observed_data", "reference_voltages")[0]
-        what = "change"
+    measured, what = (
+        result.arrays("fit", "readings")[0],
+        "change" if result.has_reference else "reading",
+    )
     ax.axline((0, 0), slope=1, color="0.6", linewidth=1)
     ax.plot((measured - residual.values).ravel(), measured.ravel(), ".", markersize=3)
     unit = "V" if residual.attrs["units"] == "V" else "the file's units"

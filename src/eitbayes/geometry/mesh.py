@@ -13,6 +13,8 @@ from eitbayes.arrays import Array, Indices, Mask, finite_array, positive_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.locate import Locator
 
+MAX_ELECTRODES = 128
+MAX_NODES = 500_000
 # A cell is flat if its measure is below this share of that of a cube on its longest edge.
 _FLATNESS = 1e-12
 
@@ -33,6 +35,11 @@ class Mesh:
         self.nodes = finite_array(nodes, "nodes").copy()
         if self.nodes.ndim != 2 or self.nodes.shape[1] not in (2, 3):
             raise InputError(f"nodes: expected shape (N, 2) or (N, 3), found {self.nodes.shape}")
+        if len(self.nodes) > MAX_NODES or len(electrodes) > MAX_ELECTRODES:
+            raise InputError(
+                f"expected up to {MAX_NODES} nodes and {MAX_ELECTRODES} electrodes, "
+                f"found {len(self.nodes)} and {len(electrodes)}"
+            )
         self.dimension = self.nodes.shape[1]
         self.depth = float(positive_array(depth, "depth"))
         if self.dimension == 3 and self.depth != 1:
@@ -89,8 +96,7 @@ class Mesh:
     @cached_property
     def boundary(self) -> Indices:
         """The facets (F, d) that belong to one cell only."""
-        facets, counts = _distinct_rows(self._facets)
-        return facets[counts == 1]
+        return boundary_facets(self.cells)
 
     @cached_property
     def bounding_cube(self) -> tuple[Array, float]:
@@ -98,10 +104,26 @@ class Mesh:
         used = self.nodes[np.unique(self.cells)]
         return (used.min(axis=0) + used.max(axis=0)) / 2, float(np.ptp(used, axis=0).max())
 
-    @property
-    def _facets(self) -> Indices:
-        corners = range(self.dimension + 1)
-        return np.concatenate([np.delete(self.cells, corner, axis=1) for corner in corners])
+    @cached_property
+    def subdivided(self) -> "Mesh":
+        """A 2D mesh with every triangle cut into four."""
+        edges, _ = _distinct_rows(_all_facets(self.cells))
+        keys, count = edges @ [1, len(self.nodes)], len(self.nodes)
+
+        def middle(first: Indices, second: Indices) -> Indices:
+            key = np.minimum(first, second) + count * np.maximum(first, second)
+            return count + np.searchsorted(keys, key)
+
+        a, b, c = self.cells.T
+        ab, bc, ca = middle(a, b), middle(b, c), middle(c, a)
+        cells = np.hstack([[a, ab, ca], [ab, b, bc], [ca, bc, c], [ab, bc, ca]]).T
+        halves = [
+            np.hstack([[a, middle(a, b)], [middle(a, b), b]]).T
+            for a, b in map(np.transpose, self.electrodes)
+        ]
+        return Mesh(
+            np.vstack([self.nodes, self.nodes[edges].mean(axis=1)]), cells, halves, self.depth
+        )
 
     def _node_indices(self, values: ArrayLike, width: int, name: str) -> Indices:
         indices = finite_array(values, name)
@@ -130,11 +152,22 @@ class Mesh:
         facets, counts = _distinct_rows(np.concatenate(self.electrodes))
         if counts.max() > 1:
             raise InputError(f"electrodes: the facet {facets[counts.argmax()]} is listed twice")
-        nearby = self._facets[np.isin(self._facets, facets).all(axis=1)]
+        every = _all_facets(self.cells)
+        nearby = every[np.isin(every, facets).all(axis=1)]
         known = set(map(tuple, np.sort(nearby, axis=1).tolist()))
         for facet in facets.tolist():
             if tuple(facet) not in known:
                 raise InputError(f"electrodes: the nodes {facet} are not a facet of any cell")
+
+
+def boundary_facets(cells: Indices) -> Indices:
+    """The facets that belong to one of `cells` only."""
+    facets, counts = _distinct_rows(_all_facets(cells))
+    return facets[counts == 1]
+
+
+def _all_facets(cells: Indices) -> Indices:
+    return np.concatenate([np.delete(cells, corner, axis=1) for corner in range(cells.shape[1])])
 
 
 def _distinct_rows(simplices: Indices) -> tuple[Indices, Indices]:

@@ -1,50 +1,71 @@
 """The standard protocols, from their names."""
 
-from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, finite_array, positive_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.protocol import Protocol
 
-Pattern = str | Sequence[tuple[int, int]]
+Pattern = str | ArrayLike
 
 
 def pattern_rows(pattern: Pattern, count: int) -> Array:
-    """Electrode weights (rows, count). A pair (a, b), counted from 1, is +1 on a and −1 on b."""
-    if pattern == "trigonometric":
-        angles = 2 * np.pi * np.arange(1, count + 1) / count
-        cosines = [np.cos(k * angles) for k in range(1, count // 2 + 1)]
-        return np.array(cosines + [np.sin(k * angles) for k in range(1, (count + 1) // 2)])
+    """Electrode weights (rows, count), from a name, a matrix or pairs.
+
+    A pair (a, b), counted from 1, is +1 on a and −1 on b.
+    """
     if isinstance(pattern, str):
+        if "trig" in pattern:
+            return _trigonometric(pattern, count)
         step = _step(pattern, count)
         pattern = [(first + 1, (first + step) % count + 1) for first in range(count)]
-    for pair in pattern:
-        if pair[0] == pair[1] or not 1 <= min(pair) <= max(pair) <= count:
+    rows = finite_array(pattern, "pattern")
+    if rows.ndim != 2 or rows.shape[1] not in (2, count):
+        raise InputError(f"expected pairs, or rows of {count} weights, found shape {rows.shape}")
+    if rows.shape[1] == count:
+        return rows
+    for pair in rows:
+        if pair[0] == pair[1] or not np.isin(pair, np.arange(1, count + 1)).all():
             raise InputError(f"expected two different electrodes from 1 to {count}, found {pair}")
-    pairs = np.array(pattern) - 1
-    return np.eye(count)[pairs[:, 0]] - np.eye(count)[pairs[:, 1]]
+    first, second = rows.astype(int).T - 1
+    return np.eye(count)[first] - np.eye(count)[second]
+
+
+def quadruple_protocol(count: int, quadruples: ArrayLike, current: ArrayLike = 1.0) -> Protocol:
+    """From rows (A, B, M, N): `current` (A) enters at A and leaves at B, and U_M − U_N is read.
+
+    Neighbouring rows with the same A and B make one pattern.
+    """
+    rows = finite_array(quadruples, "quadruples").reshape(-1, 4)
+    runs = [np.array(list(run)) for _, run in groupby(rows.tolist(), key=lambda row: row[:2])]
+    lengths = np.array([len(run) for run in runs])
+    missing = np.arange(lengths.max()) >= lengths[:, None]
+    measurements = np.zeros((*missing.shape, count))
+    measurements[~missing] = pattern_rows(rows[:, 2:], count)
+    currents = pattern_rows([run[0, :2] for run in runs], count)
+    return Protocol(_scaled(currents, current), measurements, missing)
 
 
 def named_protocol(
     count: int,
     drive: Pattern = "adjacent",
     measure: Pattern = "adjacent",
-    current: float = 1.0,
+    current: ArrayLike = 1.0,
     keep_driven: bool = False,
     rotating: bool = False,
 ) -> Protocol:
-    """A protocol for `count` electrodes, with `current` in A.
+    """A protocol for `count` electrodes, with `current` in A: one value, or one a pattern.
 
     Readings on current-carrying electrodes are missing unless `keep_driven`. A drive's readings
     start at electrode 1 or, if `rotating`, at the electrode that the current enters.
     """
     currents, measurements = pattern_rows(drive, count), pattern_rows(measure, count)
-    if drive == "trigonometric" and (rotating or not keep_driven):
+    if np.count_nonzero(currents, axis=1).min() > count / 2 and (rotating or not keep_driven):
         raise InputError(
-            'trigonometric patterns drive every electrode: expected driven = "kept" '
-            'and order = "fixed"'
+            'these patterns drive most electrodes: expected driven = "kept" and order = "fixed"'
         )
     if rotating:
         if len(measurements) != count:
@@ -53,8 +74,27 @@ def named_protocol(
                 f"found {len(measurements)}"
             )
         measurements = np.array([np.roll(measurements, -row.argmax(), axis=0) for row in currents])
-    full = Protocol(current * currents, measurements)
+    full = Protocol(_scaled(currents, current), measurements)
     return full if keep_driven else Protocol(full.currents, measurements, missing=full.driven)
+
+
+def _scaled(currents: Array, current: ArrayLike) -> Array:
+    amplitudes = positive_array(current, "current")
+    if amplitudes.shape not in ((), (len(currents),)):
+        raise InputError(f"current: expected one value or {len(currents)}, found {amplitudes.size}")
+    return amplitudes.reshape(-1, 1) * currents
+
+
+def _trigonometric(name: str, count: int) -> Array:
+    """All cosines, then all sines. EIDORS starts at electrode 1, and by default interleaves them."""
+    if name not in ("trigonometric", "eidors trig", "eidors trigccss"):
+        raise InputError(
+            f'expected "trigonometric", "eidors trig" or "eidors trigccss", found {name!r}'
+        )
+    places = np.arange(count) + (name == "trigonometric")
+    angles = 2 * np.pi / count * np.outer(np.arange(1, count // 2 + 1), places)
+    waves = np.stack([np.cos(angles), np.sin(angles)], axis=int(name == "eidors trig"))
+    return waves.reshape(-1, count)[: count - 1]
 
 
 def _step(name: str, count: int) -> int:

@@ -1,5 +1,7 @@
 """Which currents are driven, and which voltages are read."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -39,7 +41,7 @@ class Protocol:
         """The electrode weights of every reading, (patterns, readings, L)."""
         return np.broadcast_to(self.measurements, (*self.shape, self.electrode_count))
 
-    @property
+    @cached_property
     def driven(self) -> Mask:
         """The readings (patterns, readings) that use an electrode while it carries current."""
         return ((self.weights != 0) & (self.currents[:, None] != 0)).any(axis=-1)

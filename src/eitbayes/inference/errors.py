@@ -33,15 +33,21 @@ class Errors:
     model_error: ModelError | None
     stated: StatedNoise | None
     scale: float = 1.0  # the fitted factor on a covariance of unknown scale
+    unresolved: Array | None = None  # (packed, errors): what the mesh leaves open of the prior's θ
 
     @classmethod
     def of(
-        cls, readout: Readout, readings: Array, baseline: Array | None, stated: StatedNoise | None
+        cls,
+        readout: Readout,
+        readings: Array,
+        baseline: Array | None,
+        stated: StatedNoise | None,
+        least_variance: Array | float = 0.0,
     ) -> "Errors":
         """The noise as `stated` or else as estimated, with the model's error at its first levels."""
         if stated is None:
             reference = None if baseline is None else readout.read(baseline)
-            instrument = estimate_instrument(readout, readings, reference)
+            instrument = estimate_instrument(readout, readings, reference, least_variance)
         else:
             noise = _gaussian(stated, readout, is_change=baseline is not None)
             reduction = noise.regress(readout.design, readings).reduction
@@ -85,6 +91,9 @@ class Errors:
         reduction = self.instrument.reduction
         if self.model_error is not None:
             covariance = reduction.covariance + self.model_error.covariance
+            if self.unresolved is not None:
+                seen = self.readout.projection @ self.unresolved
+                covariance = covariance + seen @ seen.T
             reduction = reduction._replace(covariance=covariance)
         gaussian = GaussianLikelihood.reduced(self.readout, reduction, offset)
         if isinstance(self.stated, NoiseDensity):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eitbayes.arrays import Array, rms
+from eitbayes.arrays import Array, Mask, rms
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference.climb import (
@@ -63,11 +63,18 @@ class Fit:
 
 
 class Fitter:
-    """Fits readings on one mesh. The `contacts` (L,) are unknowns if they are None."""
+    """Fits readings on one mesh, for which `quadratic` is the solver of order 2.
 
-    def __init__(self, mesh: Mesh, readout: Readout, contacts: Array | None = None):
+    The `contacts` (L,) are unknowns if they are None. Those of the `doubtful` electrodes (L,) may
+    be far worse than the rest. `least_variance` (readings,) is noise that repeats have shown.
+    """
+
+    def __init__(
+        self, mesh: Mesh, quadratic: ResistanceMap, readout: Readout, contacts: Array | None,
+        doubtful: Mask, least_variance: Array | float = 0.0,
+    ):  # fmt: skip
         self._mesh, self._readout, self._contacts = mesh, readout, contacts
-        self._quadratic = ResistanceMap(mesh, order=2)
+        self._solvers, self._doubtful, self._least = {mesh: quadratic}, doubtful, least_variance
 
     def fit(
         self,
@@ -77,15 +84,19 @@ class Fitter:
         noise: StatedNoise | None = None,
     ) -> Fit:
         """`make_prior` takes the background in S/m. A `reference` is of a uniform body."""
-        if reference is not None:
-            return self._fit_change(readings, make_prior, self.fit_uniform(reference), noise)
-        fit = self._fit_alone(readings, make_prior, noise)
-        if self._contacts is not None or not self._readout.has_driven:
+        if reference is None:
+            fit = self._fit_alone(readings, make_prior, noise)
+        else:
+            fit = self._fit_change(readings, make_prior, self.fit_uniform(reference), noise)
+        wide = reference is None or self._doubtful.any()
+        if self._contacts is not None or not (wide and self._readout.has_driven):
             return fit
         prior, nuisance = fit.posterior.prior, fit.posterior.predictor.nuisance
         own, eta = np.split(fit.mode, [prior.size])
         predictor = Predictor(self._mesh, prior, nuisance.narrowed(eta))
-        return self._optimise(predictor, np.r_[own, 0 * eta], fit.errors, fit.background, None)
+        return self._optimise(
+            predictor, np.r_[own, 0 * eta], fit.errors, fit.background, fit.reference
+        )
 
     def fit_uniform(self, readings: Array) -> Fit:
         """The best body of one conductivity."""
@@ -109,11 +120,13 @@ class Fitter:
         self, readings: Array, make_prior: Callable[[float], Prior], noise: StatedNoise | None
     ) -> Fit:
         ones = np.ones((1, len(self._mesh.cells)))
-        resistance = self._quadratic.evaluate(ones, typical_contacts(self._mesh, 1.0)[None])
+        resistance = self._solvers[self._mesh].evaluate(
+            ones, typical_contacts(self._mesh, 1.0)[None]
+        )
         background = rms(self._readout.read(pack(resistance))) / rms(readings)
-        nuisance = Nuisance.absolute(self._mesh, background, self._contacts)
+        nuisance = Nuisance.absolute(self._mesh, background, self._contacts, self._doubtful)
         predictor = Predictor(self._mesh, make_prior(background), nuisance)
-        errors = Errors.of(self._readout, readings, None, noise)
+        errors = Errors.of(self._readout, readings, None, noise, self._least)
         return self._optimise(predictor, predictor.start, errors, background, None)
 
     def _fit_change(
@@ -121,11 +134,11 @@ class Fitter:
         noise: StatedNoise | None,
     ) -> Fit:  # fmt: skip
         spread = LEVEL_SPREAD * np.sqrt(inverse(empty.posterior.curvature(empty.mode))[0, 0])
-        nuisance = empty.posterior.predictor.nuisance.after(empty.mode[1:], spread)
+        nuisance = empty.posterior.predictor.nuisance.after(empty.mode[1:], spread, self._doubtful)
         background = float(empty.body.conductivity[0, 0])
         predictor = Predictor(self._mesh, make_prior(background), nuisance)
         change = readings - empty.errors.readings
-        errors = Errors.of(self._readout, change, empty.resistance, noise)
+        errors = Errors.of(self._readout, change, empty.resistance, noise, self._least)
         return self._optimise(predictor, predictor.start, errors, background, empty)
 
     def _optimise(
@@ -134,10 +147,11 @@ class Fitter:
     ) -> Fit:  # fmt: skip
         """Alternate Gauss–Newton steps with updates of the error levels and the mesh correction."""
         baseline = 0.0 if errors.baseline is None else errors.baseline
+        accurate_model = self._accurate_model(predictor)
         searching = 0 < len(predictor.box.bounded) <= FEW_PARAMETERS
         for iteration in range(_MAX_ITERATIONS):
             packed, jacobian = predictor.linearise(theta)
-            accurate = self._accurate_resistance(predictor, theta)
+            accurate = accurate_model(theta)
             offset, evidence_gain = accurate - packed - baseline, 0.0
             if not frozen and iteration < _MAX_LEVEL_UPDATES:
                 errors = errors.rescaled(packed + offset)
@@ -157,15 +171,34 @@ class Fitter:
                 and evidence_gain < _SETTLED_EVIDENCE
             ):
                 break
+        own = predictor.prior.parameterisation
+        unresolved = jacobian[:, : len(own.start)] * own.mesh_error(theta[: len(own.start)])
+        errors = replace(
+            errors, unresolved=unresolved[:, unresolved.any(axis=0)] if errors.model_error else None
+        )
+        if errors.unresolved is not None and errors.unresolved.size:
+            posterior = Posterior(predictor, errors.likelihood(offset))
         if not posterior.has_gradient or is_blocked(posterior, theta, packed, jacobian):
             theta, settled = annealed(posterior, theta), True
         return Fit(posterior, theta, settled, errors, offset, background, reference)
 
-    def _accurate_resistance(self, predictor: Predictor, theta: Array) -> Array:
-        """With quadratic elements. The sampler's linear ones are corrected by the difference."""
-        body = predictor.body(theta[None])
-        cells = (predictor.to_cells @ body.conductivity.T).T
-        return (body.scale * pack(self._quadratic.evaluate(cells, body.contact_impedance)))[0]
+    def _accurate_model(self, predictor: Predictor) -> Callable[[Array], Array]:
+        """θ to packed resistance, with quadratic elements. The sampler's are corrected by the difference."""
+        sharp = predictor.prior.parameterisation.sharpened()
+        if sharp and sharp[0] not in self._solvers:
+            self._solvers[sharp[0]] = ResistanceMap(sharp[0], order=2)
+        solver = self._solvers[sharp[0] if sharp else self._mesh]
+
+        def resistance(theta: Array) -> Array:
+            sigma, contacts, scale = predictor.body(theta[None])
+            cells = (
+                sharp[1](theta[None, : predictor.prior.size])
+                if sharp
+                else (predictor.to_cells @ sigma.T).T
+            )
+            return (scale * pack(solver.evaluate(cells, contacts)))[0]
+
+        return resistance
 
 
 def improved_by(fit: Fit, theta: Array) -> Fit:

@@ -41,7 +41,10 @@ class _Term(NamedTuple):
 
 
 def estimate_instrument(
-    readout: Readout, readings: Array, reference: Array | None = None
+    readout: Readout,
+    readings: Array,
+    reference: Array | None = None,
+    least_variance: Array | float = 0.0,
 ) -> Instrument:
     """Noise in `readings` (V). If they are a change, `reference` is what they changed from."""
     # Errors are shares of a fit. Shares of the noisy readings would bias the answer low.
@@ -50,7 +53,7 @@ def estimate_instrument(
     own_terms, shared_terms = _terms(readout, readout.design @ fit.reduction.estimate, reference)
     own, shared = _OwnNoise(own_terms), _SharedNoise(shared_terms)
     for iteration in range(_ITERATIONS + 1):
-        noise = GaussianNoise(own.variance, shared.columns)
+        noise = GaussianNoise(np.maximum(own.variance, least_variance), shared.columns)
         fit = noise.regress(readout.design, readings)
         if iteration < _ITERATIONS:
             own.update(fit)
@@ -125,8 +128,7 @@ class _OwnNoise(_Levels):
         return self._squared @ self._sizes * self._excess * self.wild
 
     def update(self, fit: Regression) -> None:
-        leverage = (fit.columns * (fit.columns @ fit.covariance)).sum(axis=1)
-        freedom, squares = np.maximum(1 - leverage, 1e-6), fit.residual**2
+        freedom, squares = np.maximum(1 - fit.leverage, 1e-6), fit.residual**2
         share = self._squared[:, None] * self._sizes / (self._squared @ self._sizes)
         squares = squares * self._excess / (self._match(share @ squares, share @ freedom) @ share)
         by_channel = [np.bincount(self._channel, each) for each in (squares, freedom)]

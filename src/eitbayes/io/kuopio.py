@@ -1,9 +1,8 @@
-"""The MATLAB files of the KIT4 archive and of the Kuopio Tomography Challenge 2023."""
+"""The variables of the KIT4 archive and of the Kuopio Tomography Challenge 2023."""
 
-from pathlib import Path
+from typing import Any
 
-from eitbayes.arrays import real_array
-from eitbayes.errors import InputError
+from eitbayes.arrays import numeric_array, real_array
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.readings import Readings
 
@@ -16,16 +15,11 @@ _LAYOUTS = [
 _AMPERES_PER_UNIT = 1e-3
 
 
-def read_kuopio(path: Path) -> Readings:
-    """The readings and the protocol of a file as published."""
-    from scipy.io import loadmat
-
-    variables = {name: value for name, value in loadmat(path).items() if name[:2] != "__"}
-    for names in _LAYOUTS:
-        if set(names) <= set(variables):
-            voltages, currents, weights = (real_array(variables[name], name).T for name in names)
-            return Readings(voltages, Protocol(_AMPERES_PER_UNIT * currents, weights))
-    raise InputError(
-        f"expected the variables {' or '.join(', '.join(names) for names in _LAYOUTS)}; "
-        f"found {', '.join(variables) or 'none'}"
-    )
+def kuopio_readings(variables: dict[str, Any]) -> Readings | None:
+    """The readings and the protocol, if the variables are those of a file as published."""
+    for voltages, *others in _LAYOUTS:
+        if {voltages, *others} <= set(variables):
+            currents, weights = (real_array(variables[name], name).T for name in others)
+            protocol = Protocol(_AMPERES_PER_UNIT * currents, weights)
+            return Readings(numeric_array(variables[voltages], voltages).T, protocol)
+    return None

@@ -1,28 +1,82 @@
 """Choosing the reader for a file."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from eitbayes.errors import InputError
-from eitbayes.io.kuopio import read_kuopio
+from eitbayes.io.goettingen import read_get
+from eitbayes.io.limits import check_size
+from eitbayes.io.matlab import read_matlab
 from eitbayes.io.numpy_files import read_npy, read_npz
 from eitbayes.io.readings import Readings
+from eitbayes.io.sciospec import is_sciospec, read_sciospec
+from eitbayes.io.tables import read_spreadsheet, read_table
+from eitbayes.setup.layout import Values
+from eitbayes.setup.source import Source, select
 
-READERS = {".mat": read_kuopio, ".npy": read_npy, ".npz": read_npz}
+TABLES: dict[str, Callable[[Path, Source], Readings]] = {
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], read_table),
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], read_spreadsheet),
+}
+READERS = TABLES | {
+    ".mat": read_matlab,
+    ".npy": read_npy,
+    ".npz": read_npz,
+    ".eit": read_sciospec,
+    ".get": read_get,
+}
+_VENDORS = {".eit": "a Dräger or Sentec (Swisstom)", ".bin": "a Dräger", ".zri": "a Sentec"}
 
 
-def read(path: Path) -> Readings:
-    """The readings in a file of any known format."""
-    if not path.is_file():
-        found = "a folder" if path.is_dir() else "no such file"
-        raise InputError(f"{path}: expected a recording, found {found}")
-    if path.suffix.lower() not in READERS:
-        raise InputError(f"{path}: expected a name that ends in {', '.join(READERS)}")
+def read(path: Path, source: Source) -> Readings:
+    """The readings in a file of any known format, or in a folder of Sciospec frames."""
+    suffix = ".eit" if path.is_dir() else path.suffix.lower()
+    with reading(path):
+        if (
+            suffix in _VENDORS
+            and not path.is_dir()
+            and not (suffix == ".eit" and is_sciospec(path))
+        ):
+            raise InputError(
+                f"this looks like {_VENDORS[suffix]} file, which cannot be read. Load its voltages "
+                "with EIDORS's eidors_readdata or the maker's software, and save them as .mat or .csv"
+            )
+        if suffix not in READERS:
+            raise InputError(f"expected a name that ends in {', '.join(READERS)}")
+        found = READERS[suffix](path, source)
+        return (
+            found if suffix in TABLES or found.plain else found._replace(values=_cut(found, source))
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Refuse a file that is absent or too large, and name it in any error."""
     try:
-        return READERS[path.suffix.lower()](path)
+        if not path.exists():
+            raise InputError("no such file")
+        check_size(path.stat().st_size)
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except PermissionError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
     except Exception as error:  # The libraries raise many kinds of error for a damaged file.
         raise InputError(
             f"{path}: expected a complete {path.suffix} file, but its {path.stat().st_size} bytes "
-            f"are truncated, damaged or of another format ({error})"
+            f"are truncated, damaged or of another format ({str(error).strip()})"
         ) from error
+
+
+def _cut(found: Readings, source: Source) -> Values:
+    """The rows and columns of an array that the set-up asks for."""
+    if not (source.rows or source.columns):
+        return found.values
+    table = found.values.reshape(len(found.values), -1)
+    table = table[select(source.rows, len(table), "rows")]
+    real, imaginary = (
+        table[:, select(span, table.shape[1], "columns")]
+        for span in (source.columns, source.imaginary)
+    )
+    return real + 1j * imaginary if source.imaginary else real

@@ -4,10 +4,17 @@ from typing import NamedTuple
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.setup.layout import Values
 
 
 class Readings(NamedTuple):
-    """Voltages in the file's own layout, and its protocol if it carries one."""
+    """Numbers in the file's own layout, with whatever the format says of them."""
 
-    values: Array
+    values: Values
     protocol: Protocol | None = None
+    currents: Array | None = None  # (patterns, L) in A, for a file that names only its drives
+    form: str | None = None  # as in the [data] table
+    gain_known: bool = True
+    alternatives: tuple[Values, ...] = ()  # `values` again, with more blanks as missing readings
+    plain: bool = False  # our own file, in volts, to which [data] does not apply
+    notes: tuple[str, ...] = ()

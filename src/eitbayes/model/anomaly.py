@@ -1,8 +1,11 @@
 """One round anomaly in a uniform background."""
 
+from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.basis import cell_basis
@@ -14,6 +17,7 @@ DEFAULT_MAX_RADIUS = 0.3  # of the body's width
 # From a ratio of 1.2 to one of 1000.
 _POLARISABILITIES = (0.09, 0.998)
 _FIRST = 0.1
+_MESH_ERROR = (0.15, 0.01, 0.03)  # in blurs, as a share of the strength, and of p
 _BLUR = 0.2  # of the largest cells' width
 
 
@@ -88,6 +92,18 @@ class Anomaly(Parameterisation):
         inside = self._mesh.contains(theta[:, :2])
         return bounded & inside & (radius >= self._radii[0]) & (radius <= self._radii[1])
 
+    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
+        """The blur alone would bias the radius by several times its error."""
+        sharp = copy(self)
+        sharp._places, sharp._blur = self._mesh.subdivided.cell_centres.T.copy(), self._blur / 3
+        return self._mesh.subdivided, sharp.conductivity
+
+    def mesh_error(self, theta: Array) -> Array:
+        """What remains after that correction."""
+        place, strength, polarisability = _MESH_ERROR
+        errors = [place * self._blur] * 2 + [strength * abs(theta[2]), polarisability, 0.0]
+        return np.array(errors[: len(theta)])
+
     def describe(self, theta: Array) -> dict[str, Array]:
         """The anomaly's centre (m), radius (m) and conductivity, and the background (S/m)."""
         signed, level = np.sign(theta[:, 2]) * theta[:, 3], self._level(theta)
@@ -113,7 +129,5 @@ class Anomaly(Parameterisation):
         width = 2 * self._blur * (radius + 2 * self._blur)
         offsets = [self._places[axis] - theta[:, axis, None] for axis in range(2)]
         squares = (offsets[0] ** 2 + offsets[1] ** 2) / width
-        odds = np.expm1(radius**2 / width)
-        return _Disc(
-            odds / (odds + np.exp(np.minimum(squares, 700))), offsets, squares, radius, width
-        )
+        log_odds = radius**2 / width + np.log(-np.expm1(-(radius**2) / width))
+        return _Disc(expit(log_odds - squares), offsets, squares, radius, width)

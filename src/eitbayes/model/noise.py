@@ -31,6 +31,11 @@ class Regression(NamedTuple):
     covariance: Array  # (columns, columns)
     residual: Array  # (readings,), whitened
 
+    @property
+    def leverage(self) -> Array:
+        """The share (readings,) of each fitted reading that comes from the reading itself."""
+        return (self.columns * (self.columns @ self.covariance)).sum(axis=1)
+
 
 @dataclass(frozen=True)
 class Noise:

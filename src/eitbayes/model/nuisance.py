@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.mesh import Mesh
 
 # Contact impedance times conductivity, over an electrode's width. Metal in saline is below this,
@@ -17,6 +17,7 @@ _UNKNOWN_SPREAD = (1.3, 0.4)
 _DRIFT_SPREAD = (0.15, 0.15)
 _FITTED_SPREAD = (0.25, 0.2)
 _LEAST_FITTED_GRADE = 0.2
+_DOUBTFUL_SPREAD = 3.0  # of a contact that the readings single out
 _KNEE = 4.0
 _LEAST = 1e-3  # of the typical contact; far smaller ones would cost the solver digits
 
@@ -39,14 +40,18 @@ class Nuisance:
     loading: Array  # (L + 1, parameter)
 
     @classmethod
-    def absolute(cls, mesh: Mesh, background: float, known: Array | None) -> "Nuisance":
+    def absolute(
+        cls, mesh: Mesh, background: float, known: Array | None, doubtful: Mask | bool = False
+    ) -> "Nuisance":
         """For a recording on its own, with contacts that are `known` (L,) or not."""
         count = len(mesh.electrodes)
         centre = np.r_[np.full(count, _MEAN_GRADE), 0.0]
         if known is not None:
             return cls(known / _impedance(centre[:-1])[0], centre, _loading(count, 0.0, 0.0, 0.0))
         return cls(
-            typical_contacts(mesh, background), centre, _loading(count, *_UNKNOWN_SPREAD, 0.0)
+            typical_contacts(mesh, background),
+            centre,
+            _loading(count, *_UNKNOWN_SPREAD, 0.0, doubtful),
         )
 
     def narrowed(self, eta: Array) -> "Nuisance":
@@ -56,16 +61,20 @@ class Nuisance:
         tail towards perfect contact, which holds the sampler up and hardly changes the image.
         """
         grades = np.maximum((self.centre + self.loading @ eta)[:-1], _LEAST_FITTED_GRADE)
-        return Nuisance(self.unit, np.r_[grades, 0.0], _loading(len(grades), *_FITTED_SPREAD, 0.0))
+        return Nuisance(
+            self.unit,
+            np.r_[grades, 0.0],
+            _loading(len(grades), *_FITTED_SPREAD, self.loading[-1].sum()),
+        )
 
     def fixed(self, eta: Array) -> "Nuisance":
         """Held at the values of `eta`."""
         return Nuisance(self.unit, self.centre + self.loading @ eta, self.loading[:, :0])
 
-    def after(self, eta: Array, scale_spread: float) -> "Nuisance":
+    def after(self, eta: Array, scale_spread: float, doubtful: Mask) -> "Nuisance":
         """For a recording whose reference was fitted by `eta`. Unknown contacts may have drifted."""
         drift = _DRIFT_SPREAD if len(eta) else (0.0, 0.0)
-        loading = _loading(len(self.unit), *drift, scale_spread)
+        loading = _loading(len(self.unit), *drift, scale_spread, doubtful & bool(len(eta)))
         return Nuisance(self.unit, self.centre + self.loading @ eta, loading)
 
     def values(self, eta: Array) -> tuple[Array, Array]:
@@ -91,6 +100,13 @@ def _impedance(grade: Array) -> tuple[Array, Array]:
     return _LEAST + np.sinh(positive), np.cosh(positive) * expit(_KNEE * grade)
 
 
-def _loading(count: int, common: float, own: float, scale: float) -> Array:
-    columns = np.column_stack([[common] * count + [0.0], np.diag([own] * count + [scale])])
+def _loading(
+    count: int, common: float, own: float, scale: float, doubtful: Mask | bool = False
+) -> Array:
+    columns = np.column_stack(
+        [
+            [common] * count + [0.0],
+            np.diag(np.r_[np.where(doubtful, _DOUBTFUL_SPREAD, np.full(count, own)), scale]),
+        ]
+    )
     return columns[:, columns.any(axis=0)]

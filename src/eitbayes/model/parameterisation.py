@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array, Mask, finite_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.basis import Basis
+from eitbayes.geometry.mesh import Mesh
 
 # Steps of finite differences, as a share of a parameter's range or size. The coarse one still
 # sees a slope in a map that moves in jumps.
@@ -60,6 +61,14 @@ class Parameterisation(ABC):
     def allows(self, theta: Array) -> Mask:
         """(batch,): a constraint on θ beyond its bounds."""
         return np.ones(len(theta), dtype=bool)
+
+    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]] | None:
+        """If the forward mesh blurs g: a finer mesh, and g on its cells, to correct it by."""
+        return None
+
+    def mesh_error(self, theta: Array) -> Array:
+        """How far from one θ, in standard deviations (parameter,), the mesh may put the body."""
+        return np.zeros_like(theta)
 
     def describe(self, theta: Array) -> dict[str, Array]:
         """What to store and monitor beside the conductivity, by name, each (batch, ...)."""

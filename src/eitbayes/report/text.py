@@ -63,7 +63,7 @@ def levels(result: Record) -> dict[str, str]:
                 f"{with_interval(draws.mean(), np.quantile(draws, INTERVAL))} {result.units}"
             )
     for name, unit in (("radius", "m"), ("conductivity", result.units)):
-        if anomaly := result.summary["anomaly"]:
+        if (anomaly := result.summary["anomaly"]) and anomaly[name] is not None:
             value = with_interval(anomaly[name], anomaly[f"{name}_interval"], ".3g")
             texts[f"Anomaly's {name}"] = f"{value} {unit}"
     return texts
@@ -80,7 +80,9 @@ def object_cells(found: dict[str, Any]) -> dict[str, str]:
             f"{axis} (m)": with_interval(value, interval, ".4f")
             for axis, value, interval in zip("xyz", found["centre"], intervals, strict=False)
         },
-        size: with_interval(found["size"], found["size_interval"], ".2g"),
+        size: "withheld"
+        if found["size"] is None
+        else with_interval(found["size"], found["size_interval"], ".2g"),
     }
 
 

@@ -1,8 +1,10 @@
 """One frame of readings, with all that is needed to model it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.errors import InputError
@@ -26,6 +28,22 @@ class Recording:
     setup: Setup | None = None
     source: str = "array"
     warnings: tuple[str, ...] = ()
+    frames: int = 1  # in the file
+    averaged: int = 1  # frames of which `voltages` is the mean
+    changing: bool = False  # the frames differ by more than noise, so `voltages` is only the first
+    variance: Array | None = None  # of `voltages` in V², from the scatter of repeated frames
+    phasors: NDArray[Any] | None = None  # the complex readings, if their part was not stated
+    magnitudes: bool = False  # the readings have lost their signs
+    as_stored: Array | None = None  # the file's numbers, if the protocol is only the set-up's word
+
+    @property
+    def change_of_frames(self) -> str:
+        """What to tell the user if the frames are `changing`."""
+        return (
+            f"The {self.frames} frames of {self.source} differ by more than noise, so they are not "
+            'averaged. For an image, choose under [data] or [reference]: frames = N, [first, last] or "all". '
+            "If they are columns of other things, choose columns there."
+        )
 
     def shared_with(self, reference: "Recording | None") -> Mask:
         """The readings (patterns, readings) that this recording and its reference both have."""
@@ -45,35 +63,3 @@ class Recording:
         if not (self.voltages[present].any() and reference.voltages[present].any()):
             raise InputError(f"{self.source} and {reference.source} have no readings in common")
         return present
-
-
-def arrange(values: Array, protocol: Protocol, source: str) -> Array:
-    """Readings in any of the usual layouts, checked, as (patterns, readings).
-
-    Readings that the protocol does not take may be left out, or hold anything.
-    """
-    patterns, readings = protocol.shape
-    taken = ~protocol.missing
-    counts = taken.sum(axis=1)
-    widths = {readings, int(counts[0])} if np.ptp(counts) == 0 else {readings}
-    if values.shape[::-1] in {(patterns, width) for width in widths - {patterns}}:
-        values = values.T
-    is_table = values.shape in {(patterns, width) for width in widths}
-    is_vector = values.size in values.shape and values.size in (taken.size, taken.sum())
-    if not (is_table or is_vector):
-        table = f" ({patterns} patterns × {min(widths)})" if np.ptp(counts) == 0 else ""
-        raise InputError(
-            f"{source}: expected {taken.sum()} readings{table} for this protocol, "
-            f"found {values.size} (shape {values.shape})"
-        )
-    voltages = np.full(protocol.shape, np.nan)
-    voltages[taken] = values.ravel()[taken.ravel()] if values.size == taken.size else values.ravel()
-    if np.isinf(voltages).any():
-        pattern, reading = np.argwhere(np.isinf(voltages))[0] + 1
-        raise InputError(
-            f"{source}: expected finite voltages, or NaN for a missing one, found "
-            f"{voltages[pattern - 1, reading - 1]} at pattern {pattern}, reading {reading}"
-        )
-    if not np.nan_to_num(voltages).any():
-        raise InputError(f"{source}: expected voltages, but every reading is zero or missing")
-    return voltages

@@ -19,13 +19,14 @@ from pydantic import (
 from eitbayes.errors import InputError
 
 
-def _none_if_unknown(value: Any) -> Any:
+def none_if_unknown(value: Any) -> Any:
+    """The word "unknown" stands for None."""
     return None if value == "unknown" else value
 
 
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[float, Field(strict=True, gt=0)]
-PositiveOrUnknown = Annotated[Positive | None, BeforeValidator(_none_if_unknown)]
+PositiveOrUnknown = Annotated[Positive | None, BeforeValidator(none_if_unknown)]
 
 
 def _beside_the_table(name: str, info: ValidationInfo) -> str:
@@ -41,7 +42,9 @@ class Table(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
-    verbatim: ClassVar[set[str]] = set()  # keys, such as file names, whose letter case matters
+    verbatim: ClassVar[frozenset[str]] = (
+        frozenset()
+    )  # keys, such as file names, whose letter case matters
 
     @model_validator(mode="before")
     @classmethod
@@ -55,8 +58,8 @@ class Table(BaseModel):
                 raise ValueError(f"{key} is given twice")
             if isinstance(value, str) and key not in cls.verbatim:
                 value = " ".join(value.lower().split())
-            # NumPy's numbers and arrays count as plain ones.
-            tidy[key] = value.tolist() if hasattr(value, "tolist") else value
+            # Tuples, and NumPy's numbers and arrays, count as plain ones.
+            tidy[key] = _plain(value)
         return tidy
 
     @classmethod
@@ -86,6 +89,12 @@ class Table(BaseModel):
             keys = [f"{key} = {_toml(value)}" for key, value in (table or {}).items()]
             lines += [f"[{name}]", *keys, ""] if keys else []
         return "\n".join(lines)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _toml(value: Any) -> str:

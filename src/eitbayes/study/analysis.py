@@ -15,17 +15,17 @@ from eitbayes.errors import InputError
 from eitbayes.forward.model import contact_impedances
 from eitbayes.inference import checks
 from eitbayes.inference.errors import StatedNoise
-from eitbayes.inference.fit import Fit, Fitter
+from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities
 from eitbayes.inference.verdict import judge
 from eitbayes.model.likelihood import NoiseDensity
 from eitbayes.model.noise import Noise
 from eitbayes.model.prior import Prior
 from eitbayes.model.prior_check import check_prior
-from eitbayes.model.readout import Readout
 from eitbayes.setup.prior import PriorSettings
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
+from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import load_noise
 
 
@@ -35,6 +35,8 @@ class FrozenNoise:
 
     fit: Fit
 
+
+_UNIFORM = PriorSettings(kind="uniform")
 
 PriorLike = str | Mapping[str, Any] | Prior
 NoiseLike = ArrayLike | Noise | NoiseDensity | FrozenNoise
@@ -52,8 +54,10 @@ class Analysis:
         contact_impedance: ArrayLike | None = None,
     ):
         self.started = time.monotonic()
-        self.recording, self.reference = recording, reference
-        setup, self._relative = recording.setup, recording.units == "relative"
+        self.recording, self.reference, setup = recording, reference, recording.setup
+        for each in (recording, reference):
+            if each and each.changing:
+                raise InputError(each.change_of_frames)
         self.prior_settings = prior_settings(setup, prior)
         self._own_prior = prior if isinstance(prior, Prior) else None
         self.setup = setup and setup.model_copy(update={"prior": self.prior_settings})
@@ -61,19 +65,38 @@ class Analysis:
         # Whether one command could do the same.
         self.repeatable = bool(setup and files and not self._own_prior)
         self.repeatable &= noise is None and contact_impedance is None
-        self.contacts = setup.electrodes.known_contacts if setup else None
+        self.contacts = setup.known_contacts if setup else None
         if contact_impedance is not None:
             self.contacts = contact_impedances(contact_impedance, len(recording.mesh.electrodes))
-        present = recording.shared_with(reference)
-        self._voltages = recording.voltages[present]
-        self._empty = None if reference is None else reference.voltages[present]
-        self.fitter = Fitter(recording.mesh, Readout(recording.protocol, present), self.contacts)
-        self.use(self._fit(load_noise(recording) if noise is None else noise))
+        noise = load_noise(recording) if noise is None else noise
+        stated = noise.fit.errors.stated if isinstance(noise, FrozenNoise) else noise
+        # Stated noise covers a stated set of readings.
+        self.inspection = found = Inspection(
+            recording, reference, self.contacts, stated is not None
+        )
+        self.units, self.fitter = found.units, found.fitter()
+        self._voltages = found.pairing.voltages[found.present]
+        self._empty = (
+            None if found.pairing.reference is None else found.pairing.reference[found.present]
+        )
+        self._faults = found.faults or (
+            found.pairing.notes if found.pairing.leaks and not reference else []
+        )
+        # Readings that cannot come from the set-up get no image, only the simplest fit to show them by.
+        self.use(
+            self.fitter.fit(self._voltages, partial(self._build, _UNIFORM), self._empty)
+            if self._faults
+            else self._fit(noise)
+        )
 
     def use(self, fit: Fit) -> None:
         """Make `fit` the one that is judged and reported."""
-        self.fit, self.verdict = fit, judge(fit, self._voltages)
-        self.quantities = Quantities(fit, self._relative, self.prior_settings.object_factor)
+        verdict = judge(fit, self._voltages)
+        causes = self._faults or verdict.causes or self.inspection.range_faults(fit.background)
+        self.fit, self.verdict = fit, verdict._replace(causes=causes)
+        self.quantities = Quantities(
+            fit, self.units == "relative", self.prior_settings.object_factor
+        )
 
     def sensitivity(self) -> dict[str, Array]:
         """How the MAP moves when the prior's length or contrast is halved or doubled."""
@@ -106,7 +129,7 @@ class Analysis:
         return self._own_prior or self._build(self.prior_settings, background)
 
     def _build(self, settings: PriorSettings, background: float) -> Prior:
-        return settings.build(self.recording.mesh, background, self._relative)
+        return settings.build(self.recording.mesh, background, self.units == "relative")
 
 
 def prior_settings(setup: Setup | None, prior: PriorLike | None) -> PriorSettings:

@@ -77,7 +77,7 @@ def assemble(
 
 
 def _variables(analysis: Analysis, values: dict[str, Array], axes: tuple[str, ...]) -> xr.Dataset:
-    conductivity = analysis.recording.units
+    conductivity = analysis.units
     units = _UNITS | dict.fromkeys(CONDUCTIVITIES, conductivity)
     units["contact_impedance"] = "ohm m" if conductivity == "S" else "ohm m^2"
     variables = {}
@@ -123,6 +123,7 @@ def _fit(analysis: Analysis) -> xr.Dataset:
     spread = analysis.fit.errors.readout.spread
     return _readings(
         analysis,
+        readings=spread(analysis.fit.errors.readings),
         residual=spread(analysis.verdict.residual),
         error_sd=spread(np.sqrt(analysis.fit.errors.variance)),
     )

@@ -9,8 +9,9 @@ from eitbayes.errors import InputError, MisfitError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.progress import Progress, Status, silent
 from eitbayes.study.analysis import PriorLike
-from eitbayes.study.load import Data, SetupLike
+from eitbayes.study.load import Data
 from eitbayes.study.own_sampler import posterior
+from eitbayes.study.rig import SetupLike
 
 
 class Evidence(NamedTuple):

@@ -1,40 +1,38 @@
 """From a file or an array, and a set-up, to a recording."""
 
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eitbayes.arrays import real_array
+from eitbayes.arrays import numeric_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import check_electrode_count
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.patterns import named_protocol
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.inference.frames import average, frames_change
+from eitbayes.inference.wiring import first_frames, suggest_by_count
 from eitbayes.io.read import read
 from eitbayes.io.readings import Readings
 from eitbayes.model.noise import Noise
-from eitbayes.setup.builtin import find_setup
-from eitbayes.setup.recording import Recording, arrange
+from eitbayes.setup.layout import Values, arrange, expectation
+from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
+from eitbayes.setup.source import Source, select
+from eitbayes.study.rig import SetupLike, as_setup, mesh_of, protocol_of
 
 Data = str | PathLike[str] | ArrayLike | Recording
-SetupLike = str | PathLike[str] | Mapping[str, Any] | Setup
 
-
-def as_setup(setup: SetupLike) -> Setup:
-    """A set-up from a built-in name, a TOML file or the same tables as a dictionary."""
-    if isinstance(setup, str | PathLike):
-        return find_setup(setup if isinstance(setup, str) else Path(setup))
-    return Setup.checked(setup, "setup")
+# Past this the instrument's own phase lag, not the body, would set the real part.
+_LARGE_PHASE = np.radians(60)
 
 
 def load(
     data: Data, setup: SetupLike | Mesh | None = None, protocol: Protocol | None = None
 ) -> Recording:
-    """A recording from a file, or from an array of voltages in V with NaN for missing readings.
+    """A recording from a file, or from an array of voltages with NaN for missing readings.
 
     `setup` is a built-in name, a TOML file, a dictionary of the same tables, or a `Mesh`.
     The protocol is `protocol`, or else the file's own, or else the set-up's.
@@ -44,67 +42,145 @@ def load(
     if setup is None:
         raise InputError("setup: expected a name, a file or a mesh to go with the readings")
     if isinstance(setup, Mesh):
-        return _record(data, None, setup, protocol)
+        return _record(data, "array", None, Source(), setup, protocol)
     rig = as_setup(setup)
-    return _record(data, rig, rig.mesh(), protocol)
+    return _record(data, "array", rig, rig.data, mesh_of(rig), protocol)
 
 
-def load_reference(data: Data, like: Recording) -> Recording:
-    """A recording from the same rig as `like`."""
-    if isinstance(data, Recording):
-        return data
-    return _record(data, like.setup, like.mesh, None, fallback=like.protocol)
+def load_pair(
+    data: Data, setup: SetupLike | Mesh | None, reference: Data | None, protocol: Protocol | None
+) -> tuple[Recording, Recording | None]:
+    """A recording and its reference, which the set-up may find in the same file."""
+    recording = load(data, setup, protocol)
+    rig = recording.setup
+    if (
+        reference is None
+        and rig
+        and rig.reference_in_same_file
+        and isinstance(data, str | PathLike)
+    ):
+        reference = _split_name(data)[0]
+    if reference is None or isinstance(reference, Recording):
+        return recording, reference
+    source = rig.reference_source if rig else Source()
+    empty = _record(reference, "reference array", rig, source, recording.mesh, protocol, recording)
+    return recording, empty
 
 
 def load_noise(recording: Recording) -> Noise | None:
-    """The noise that the set-up's [noise] table states, if it states one."""
+    """The noise that the set-up's [noise] table states, in the units of the data's file."""
     if recording.setup is None:
         return None
-    table, gain = recording.setup.noise, recording.setup.data.gain or 1.0
+    table, source = recording.setup.noise, recording.setup.data
     if table.frames:
-        frames = np.atleast_1d(read(Path(table.frames)).values)
-        return Noise.from_frames(
-            [arrange(each, recording.protocol, table.frames) / gain for each in frames]
+        frames = _frames(
+            read(Path(table.frames), Source()), table.frames, source.form, recording.protocol
         )
+        return Noise.from_frames(frames.real * source.volts, recording.averaged)
     if table.covariance:
-        covariance = read(Path(table.covariance)).values
+        covariance = real_array(
+            read(Path(table.covariance), Source()).values, table.covariance
+        ).squeeze()
     elif table.standard_deviation:
         covariance = np.square(table.standard_deviation)
     else:
         return None
-    return Noise(covariance / gain**2, table.unknown_scale, table.model_error)
+    return Noise(covariance * source.volts**2, table.unknown_scale, table.model_error)
+
+
+def read_named(data: str | PathLike[str], source: Source) -> Readings:
+    """The readings of FILE, or of FILE:VARIABLE."""
+    path, variable = _split_name(data)
+    return read(path, source.model_copy(update={"variable": variable or source.variable}))
+
+
+def _split_name(data: str | PathLike[str]) -> tuple[Path, str | None]:
+    file, _, variable = str(data).rpartition(":")
+    if not Path(data).exists() and Path(file).is_file():
+        return Path(file), variable
+    return Path(data), None
 
 
 def _record(
-    data: Data,
-    setup: Setup | None,
-    mesh: Mesh,
-    protocol: Protocol | None,
-    fallback: Protocol | None = None,
-) -> Recording:
+    data: Data, name: str, setup: Setup | None, source: Source, mesh: Mesh,
+    given: Protocol | None, like: Recording | None = None,
+) -> Recording:  # fmt: skip
     if mesh.dimension != 2:
         raise InputError("a reconstruction needs a 2D mesh; only the forward model takes 3D ones")
     if isinstance(data, str | PathLike):
-        source, found = str(data), read(Path(data))
+        name, found = str(data), read_named(data, source)
     else:
-        source = "array" if fallback is None else "reference array"
-        found = Readings(real_array(data, source))  # type: ignore[arg-type]
-    protocol = protocol or found.protocol or fallback
-    gain, known_current = 1.0 if setup is None else setup.data.gain, True
-    if protocol is None:
-        if setup is None or setup.protocol is None:
-            raise InputError(
-                f"{source} does not say which currents were driven. "
-                "Expected a [protocol] table in the set-up, or protocol= in Python"
-            )
-        protocol = setup.protocol.build(setup.electrodes.count)
-        known_current = setup.protocol.current is not None
+        found = Readings(numeric_array(data, name))  # type: ignore[arg-type]
+    source = Source(exclude=source.exclude, keep=source.keep) if found.plain else source
+    own = given or found.protocol
+    if own is None and found.currents is not None:
+        own = named_protocol(found.currents.shape[1], found.currents, keep_driven=True)
+    protocol = own or (like.protocol if like else protocol_of(setup, len(mesh.electrodes)))
     try:
         check_electrode_count(mesh, protocol)
     except InputError as error:
-        raise InputError(f"{source} does not match the set-up: {error}") from None
+        raise InputError(f"{name} does not match the set-up: {error}") from None
+    form = found.form or source.form
+    frames = _frames(found, name, form, protocol, None if own else mesh)
+    count, asked = len(frames), source.frames
+    frames = frames[select(None if asked == "all" else asked, count, "frames")]
+    if not np.nan_to_num(frames).any():
+        raise InputError(f"{name}: expected voltages, but every reading is zero or missing")
+    real = _real(frames, source.part)
+    changing = asked is None and count > 1 and frames_change(real, protocol)
+    used = slice(1) if changing else slice(None)
+    mean = average(real[used])
+    unknown_current = own is None and setup and setup.protocol and setup.protocol.current is None
     units = "S" if setup and setup.body.depth is None else "S/m"
-    voltages = arrange(found.values, protocol, source) / (gain or 1.0)
     return Recording(
-        voltages, protocol, mesh, units if gain and known_current else "relative", setup, source
+        mean.value * source.volts, protocol, mesh,
+        "relative" if unknown_current or source.gain is None or not found.gain_known else units,
+        setup, name, found.notes, frames=count, averaged=len(real[used]), changing=changing,
+        variance=None if mean.variance is None else mean.variance * source.volts**2,
+        phasors=average(frames[used]).value if np.iscomplexobj(frames) and not source.part else None,
+        magnitudes=form == "magnitudes" or source.part == "magnitude",
+        as_stored=None if own or form == "electrode voltages" else _real(first_frames(_matching(found, protocol))[None], source.part)[0],
+    )  # fmt: skip
+
+
+def _frames(
+    found: Readings, name: str, form: str | None, protocol: Protocol, mesh: Mesh | None = None
+) -> Values:
+    """(frame, patterns, readings). Given the `mesh`, an error suggests a protocol that fits."""
+    single_ended = form == "electrode voltages"
+    taken = np.ones(protocol.currents.shape, dtype=bool) if single_ended else ~protocol.missing
+    try:
+        layouts = (arrange(each, taken) for each in (found.values, *found.alternatives))
+        frames = next((each for each in layouts if each is not None), None)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if frames is None:
+        hint = suggest_by_count(found.values, mesh) if mesh and not single_ended else None
+        raise InputError(
+            f"{name}: {expectation(taken)}, found {found.values.size} numbers in the shape "
+            f"{found.values.shape}. {hint or 'Check [electrodes], [protocol], and the rows and columns of [data]'}"
+        )
+    if not single_ended:
+        return frames
+    lost = np.einsum("fpl,prl->fpr", np.isnan(frames), protocol.weights != 0) | protocol.missing
+    return np.where(
+        lost, np.nan, np.einsum("fpl,prl->fpr", np.nan_to_num(frames), protocol.weights)
     )
+
+
+def _matching(found: Readings, protocol: Protocol) -> Values:
+    """The one of a table's layouts that was used."""
+    layouts = (found.values, *found.alternatives)
+    return next(
+        (each for each in layouts if arrange(first_frames(each), ~protocol.missing) is not None),
+        found.values,
+    )
+
+
+def _real(frames: Values, part: str | None) -> Values:
+    if part == "magnitude":
+        return np.abs(frames)
+    if part is None and np.iscomplexobj(frames):
+        phase = np.angle(np.nansum(frames[0] ** 2)) / 2
+        frames = frames * np.exp(-1j * phase) if abs(phase) > _LARGE_PHASE else frames
+    return frames.real

@@ -23,9 +23,10 @@ from eitbayes.progress import Progress, silent
 from eitbayes.results.pointwise import field_at
 from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.assemble import assemble
-from eitbayes.study.load import Data, SetupLike, load, load_reference
+from eitbayes.study.load import Data, load_pair
 from eitbayes.study.resources import resources
 from eitbayes.study.result import Result
+from eitbayes.study.rig import SetupLike
 
 
 class OpenPosterior:
@@ -125,7 +126,6 @@ def posterior(
     contact_impedance: ArrayLike | None = None,
 ) -> OpenPosterior:
     """The model that `reconstruct` would sample, given the same arguments."""
-    recording = load(data, setup, protocol)
-    empty = None if reference is None else load_reference(reference, recording)
+    recording, empty = load_pair(data, setup, reference, protocol)
     with resources(silent):
         return OpenPosterior(Analysis(recording, empty, prior, noise, contact_impedance))

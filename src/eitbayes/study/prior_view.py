@@ -18,7 +18,7 @@ from eitbayes.io.output import write_files
 from eitbayes.model.prior import Prior
 from eitbayes.results.pointwise import field_at
 from eitbayes.study.analysis import PriorLike, prior_settings
-from eitbayes.study.load import SetupLike, as_setup
+from eitbayes.study.rig import SetupLike, as_setup, mesh_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,7 +66,7 @@ def prior_draws(
             f"expected 1 to {_MAX_COUNT} draws and a seed from 0, found {count}, {seed}"
         )
     rig = None if isinstance(setup, Mesh) else as_setup(setup)
-    mesh = setup if isinstance(setup, Mesh) else as_setup(setup).mesh()
+    mesh = setup if isinstance(setup, Mesh) else mesh_of(as_setup(setup))
     settings = prior_settings(rig, prior)
     if not isinstance(prior, Prior):
         prior = settings.build(mesh, float(np.sqrt(np.prod(settings.bounds or 1.0))))

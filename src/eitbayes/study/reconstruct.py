@@ -16,10 +16,11 @@ from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.progress import Progress, Status, silent
 from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.assemble import assemble
-from eitbayes.study.load import Data, SetupLike, load, load_reference
+from eitbayes.study.load import Data, load_pair
 from eitbayes.study.options import Options
 from eitbayes.study.resources import resources
 from eitbayes.study.result import Result
+from eitbayes.study.rig import SetupLike
 
 _LAPLACE_DRAWS = 2000
 
@@ -74,8 +75,7 @@ def reconstruct(
         raise InputError(f"a sampler needs the method mcmc, found {method}")
     if (weights is not None or penalty) and options.method != "least-squares":
         raise InputError(f"weights and a penalty need the method least-squares, found {method}")
-    recording = load(data, setup, protocol)
-    empty = None if reference is None else load_reference(reference, recording)
+    recording, empty = load_pair(data, setup, reference, protocol)
     with resources(progress) as mapper:
         progress(Status("Fitting"))
         analysis = Analysis(recording, empty, prior, noise, contact_impedance)

@@ -12,6 +12,7 @@ from pydantic import Field
 from eitbayes.arrays import Array, rms
 from eitbayes.errors import InputError
 from eitbayes.forward.model import ForwardModel
+from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.numpy_files import write_readings
 from eitbayes.io.output import check_writable, write_files
@@ -19,8 +20,10 @@ from eitbayes.model.nuisance import typical_contacts
 from eitbayes.model.readout import channel_of
 from eitbayes.setup.phantom import Phantom
 from eitbayes.setup.recording import Recording
+from eitbayes.setup.source import ReferenceSource, Source
 from eitbayes.setup.table import Number, Table
-from eitbayes.study.load import SetupLike, as_setup, load
+from eitbayes.study.load import load
+from eitbayes.study.rig import SetupLike, as_setup, protocol_of
 
 PhantomLike = str | PathLike[str] | Mapping[str, Any] | Phantom
 
@@ -60,15 +63,13 @@ def simulate(
     """
     _Errors.checked({"noise": noise, "gain_error": gain_error, "seed": seed}, "options")
     truth, rig = as_phantom(phantom), as_setup(setup)
-    if protocol is None and rig.protocol is None:
-        raise InputError("a simulation needs a [protocol] table in the set-up")
-    used = protocol or rig.protocol.build(rig.electrodes.count)  # type: ignore[union-attr]
-    mesh = rig.mesh(_FINER)
-    choices = truth.contact_impedance, rig.electrodes.known_contacts
+    mesh = rig.disc(_FINER)
+    used = protocol or protocol_of(rig, len(mesh.electrodes))
+    choices = truth.contact_impedance, rig.known_contacts
     contacts = next(
         (each for each in choices if each is not None), typical_contacts(mesh, truth.background)
     )
-    sigma = (field or truth.conductivity)(mesh.cell_centres)
+    sigma = _on_cells(field or truth.conductivity, mesh)
     voltages = ForwardModel(mesh, used, contacts, order=2).voltages(
         [sigma, np.full_like(sigma, truth.background)]
     )
@@ -78,8 +79,17 @@ def simulate(
     voltages *= 1 + gain_error * rng.standard_normal((len(channel), 1))
     floor = _NOISE_FLOOR * rms(voltages[1, ~used.missing])
     voltages += noise * np.hypot(voltages, floor) * rng.standard_normal(voltages.shape)
-    data, reference = (load(each * (rig.data.gain or 1.0), rig, protocol) for each in voltages)
-    return data, reference
+    # These are plain volts, whatever the set-up says of an instrument's files.
+    plain = rig.model_copy(update={"data": Source(), "reference": ReferenceSource()})
+    return load(voltages[0], plain, protocol), load(voltages[1], plain, protocol)
+
+
+def _on_cells(field: Callable[[Array], Array], mesh: Mesh) -> Array:
+    """Each cell's Maxwell mixture of 16 samples. Its centre alone would misplace an edge."""
+    samples = field(mesh.subdivided.subdivided.cell_centres).reshape(16, -1)
+    host = np.median(samples)
+    mixed = np.mean((samples - host) / (samples + host), axis=0)
+    return np.where(np.ptp(samples, axis=0) == 0, samples[0], host * (1 + mixed) / (1 - mixed))
 
 
 def simulate_to_files(
@@ -92,7 +102,5 @@ def simulate_to_files(
         )
     check_writable(files, overwrite)
     for file, recording in zip(files, simulate(phantom, setup, **options), strict=False):
-        gain = recording.setup.data.gain if recording.setup else None
-        write_files(
-            {file: partial(write_readings, voltages=recording.voltages * (gain or 1.0))}, overwrite
-        )
+        write = partial(write_readings, voltages=recording.voltages, protocol=recording.protocol)
+        write_files({file: write}, overwrite)

@@ -13,6 +13,7 @@ from eitbayes.study.analysis import Analysis
 
 _DIVERGENT_SHARE = 0.01
 _SURPRISING = 0.01
+_POOR_CONTACT = 3.0  # times the median
 
 
 def summarise(
@@ -32,6 +33,7 @@ def summarise(
         "predictive_p_value": None if checks is None else checks["p_value"].item(),
         "seconds": time.monotonic() - analysis.started,
     }
+    withheld = {"size": None, "size_interval": None} if analysis.inspection.pairing.leaks else {}
     return {
         "method": method,
         "converged": converged,
@@ -40,17 +42,27 @@ def summarise(
             name: float(value) if value is not None and np.isfinite(value) else None
             for name, value in numbers.items()
         },
-        "units": analysis.recording.units,
+        "readings_left_out": int(
+            (~np.isnan(analysis.recording.voltages) & ~analysis.inspection.present).sum()
+        ),
+        "readings_down_weighted": len(analysis.fit.errors.instrument.wild),
+        "units": analysis.units,
         "warnings": _warnings(analysis, estimate, method, checks),
         "anomaly": _anomaly(analysis, estimate) if fits and not estimate.failure else None,
-        "objects": [each.summary() for each in estimate.objects if fits and not estimate.failure],
+        "objects": [
+            each.summary() | withheld for each in estimate.objects if fits and not estimate.failure
+        ],
     }
 
 
 def _warnings(
     analysis: Analysis, estimate: Estimate, method: str, checks: xr.Dataset | None
 ) -> list[str]:
-    warnings = [*analysis.verdict.causes, *analysis.recording.warnings]
+    warnings = list(
+        dict.fromkeys(
+            [*analysis.verdict.causes, *analysis.inspection.notes, *_contact_notes(analysis)]
+        )
+    )
     if estimate.failure:
         warnings.append(estimate.failure)
     if method == "laplace":
@@ -70,6 +82,15 @@ def _warnings(
     return warnings
 
 
+def _contact_notes(analysis: Analysis) -> list[str]:
+    contacts = analysis.fit.body.contact_impedance[0]
+    poor = analysis.inspection.pairing.doubtful & (contacts > _POOR_CONTACT * np.median(contacts))
+    return [
+        f"Electrode {number} has a bad contact, which the model allows for."
+        for number in np.flatnonzero(poor & (not analysis.verdict.causes)) + 1
+    ]
+
+
 def _anomaly(analysis: Analysis, estimate: Estimate) -> dict[str, Any] | None:
     """The median and interval of each of a round anomaly's parameters."""
     draws = pooled(estimate.values or analysis.quantities.of(analysis.fit.mode))
@@ -77,6 +98,9 @@ def _anomaly(analysis: Analysis, estimate: Estimate) -> dict[str, Any] | None:
         return None
     found = {}
     for name in ("centre", "radius", "conductivity"):
+        if name == "radius" and analysis.inspection.pairing.leaks:
+            found |= {"radius": None, "radius_interval": None}
+            continue
         values = draws[f"anomaly_{name}"]
         # The conductivity of a metal is only bounded below, so its mean would be the prior's.
         found[name] = np.median(values, axis=0).tolist()

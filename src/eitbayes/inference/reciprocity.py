@@ -1,0 +1,76 @@
+"""Readings that contradict each other, whatever the body."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eitbayes.arrays import Array, Indices, Mask, rms
+from eitbayes.geometry.protocol import Protocol
+from eitbayes.inference.uniform import Comparison
+from eitbayes.model.noise import GaussianNoise
+from eitbayes.model.readout import Readout
+
+# Breaches, as shares of a reading. Lesser ones are left to the estimate of the noise.
+_BAD_ELECTRODE, _WILD = 0.12, 0.3
+# Of the rms reading. Where readings are repeated often, the noise estimate can weigh more down.
+_HARMFUL, _HARMFUL_IF_REPEATED, _OFTEN = (0.15, 0.0), (0.45, 0.7), 3
+_STANDS_OUT, _WILD_STANDS_OUT = 5.0, 8.0
+_ROBUST_STEPS = 3
+
+
+class Breaches(NamedTuple):
+    """How far each reading is from what the others imply. NaN where they imply nothing."""
+
+    volts: Array  # (patterns, readings)
+    share: Array  # of the reading's size
+    harmful: tuple[float, float]  # in V: the least rms breach of an electrode, and of one reading
+
+    def worst_electrode(self, involved: Mask, candidates: list[int]) -> int | None:
+        """The electrode, from 0, whose readings are far worse than all the rest, if there is one."""
+        tested, ranked = ~np.isnan(self.share), []
+        for electrode in candidates:
+            own, rest = involved[electrode] & tested, ~involved[electrode] & tested
+            if own.sum() < 5 or not rest.any():
+                continue
+            level = np.quantile(self.share[own], 0.7)
+            harmful = rms(self.volts[own]) > self.harmful[0]
+            if harmful and level > max(
+                _BAD_ELECTRODE, _STANDS_OUT * np.quantile(self.share[rest], 0.6)
+            ):
+                # Its neighbours share its readings, so they stand out too, but in fewer of them.
+                ranked.append((np.minimum(self.share[own], _WILD).mean(), electrode))
+        return max(ranked)[1] if ranked else None
+
+    def wild(self, involved: Mask) -> Mask:
+        """Single readings that are far worse than the rest, and than the rest of their electrodes'."""
+        tested = ~np.isnan(self.share)
+        usual = np.full(self.share.shape, np.quantile(self.share[tested], 0.8))
+        for own in involved & tested:
+            if own.any():
+                usual[own] = np.maximum(usual[own], np.quantile(self.share[own], 0.6))
+        large = np.abs(self.volts) > self.harmful[1]
+        return large & (self.share > np.maximum(_WILD, _WILD_STANDS_OUT * usual))
+
+
+def find_breaches(voltages: Array, protocol: Protocol, uniform: Comparison) -> Breaches | None:
+    """By robust regression. None if the protocol repeats next to nothing."""
+    present = ~np.isnan(voltages)
+    readout, readings = Readout(protocol, present), voltages[present]
+    if readout.design.shape[1] > 0.9 * len(readings):
+        return None
+    size = np.hypot(uniform.size[present], rms(uniform.predicted[uniform.telling]) / 4)
+    # Of two readings that disagree, the one further from a uniform body's is doubted first.
+    share, spread = uniform.loss[present] * np.maximum(np.abs(readings) / size, 1.0), 0.2
+    for _ in range(_ROBUST_STEPS):
+        doubt = 1 + np.minimum(share / spread, 1e3) ** 2
+        implied = (
+            readout.design
+            @ GaussianNoise(size**2 * doubt).regress(readout.design, readings).coefficients
+        )
+        share = np.abs(readings - implied) / np.maximum(size, np.abs(implied))
+        spread = max(3 * float(np.median(share)), 0.02)
+    # A reading that nothing repeats always agrees with itself.
+    share[GaussianNoise(size**2).regress(readout.design, readings).leverage > 0.99] = np.nan
+    repeated = len(readings) > _OFTEN * readout.design.shape[1]
+    electrode, reading = np.multiply(_HARMFUL_IF_REPEATED if repeated else _HARMFUL, rms(implied))
+    return Breaches(readout.spread(readings - implied), readout.spread(share), (electrode, reading))

@@ -1,0 +1,76 @@
+"""Comparing readings with those of a uniform body, in a way that a few bad ones cannot sway."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eitbayes.arrays import Array, Mask
+from eitbayes.forward.resistance import ResistanceMap
+from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.protocol import Protocol
+from eitbayes.model.nuisance import typical_contacts
+
+_CONTACTS = np.geomspace(0.1, 300, 8)  # in typical ones
+_FLOOR = 0.3  # of the median reading; smaller readings count as if they had this size
+
+
+class Comparison(NamedTuple):
+    """Readings beside a uniform body's, which are scaled to match them. Arrays are (patterns, readings)."""
+
+    resistance: Array  # (L − 1, L − 1) of the body at 1 S/m
+    scale: float  # 1 / conductivity, negative if the readings have the opposite sign
+    predicted: Array
+    size: Array  # what an error in each reading is a share of
+    telling: Mask  # the readings that depend on the body more than on the contacts
+    loss: Array  # roughly |log(reading / predicted)|, and large for a wrong sign
+
+    @property
+    def score(self) -> float:
+        """The mean loss."""
+        return float(self.loss[self.telling].mean())
+
+
+def uniform_resistances(mesh: Mesh, solver: ResistanceMap) -> Array:
+    """A body of 1 S/m with contacts from near perfect to poor, (contacts, L − 1, L − 1)."""
+    contacts = _CONTACTS[:, None] * typical_contacts(mesh, 1.0)
+    return solver.evaluate(np.ones((len(contacts), len(mesh.cells))), contacts)
+
+
+def compare_uniform(
+    voltages: Array, protocol: Protocol, resistances: Array, signed: bool = True
+) -> Comparison:
+    """With the one of `resistances` that matches best. Unless `signed`, only sizes count."""
+    present = ~np.isnan(voltages) & ~protocol.missing
+    telling = present & ~protocol.driven
+    if telling.sum() < present.sum() / 4:
+        telling = present
+    found = []
+    for resistance, unit in zip(resistances, protocol.read(resistances), strict=True):
+        unit = unit if signed else np.abs(unit)
+        large = telling & (np.abs(unit) >= _FLOOR * np.median(np.abs(unit[telling])))
+        ratios = voltages[large] / unit[large]
+        scale = np.median(np.abs(ratios)) or np.abs(ratios).max() or 1.0
+        scale *= -1 if np.sum(np.sign(ratios)) < 0 else 1
+        floor = _FLOOR * np.median(np.abs(scale * unit[large]))
+        loss = losses(voltages, scale * unit, floor)
+        found.append(
+            Comparison(
+                resistance, scale, scale * unit, np.hypot(scale * unit, floor), telling, loss
+            )
+        )
+    return min(found, key=lambda each: each.loss[present].mean())
+
+
+def losses(voltages: Array, predicted: Array, floor: float) -> Array:
+    """The gap on a scale that is logarithmic above `floor`, capped so that no reading dominates."""
+    return np.minimum(np.abs(np.arcsinh(voltages / floor) - np.arcsinh(predicted / floor)), 2.0)
+
+
+def involving(protocol: Protocol) -> Mask:
+    """(L, patterns, readings): the readings that each electrode drives or measures.
+
+    Patterns that spread their current over many electrodes count for none.
+    """
+    pairs = np.count_nonzero(protocol.currents, axis=1) <= 2
+    drives = (protocol.currents != 0) & pairs[:, None]
+    return np.moveaxis((protocol.weights != 0) | drives[:, None], -1, 0)

@@ -1,0 +1,73 @@
+"""EIDORS's structures, as dictionaries from a MATLAB file. Their indices count from 1."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from eitbayes.arrays import Array, finite_array
+from eitbayes.errors import InputError
+from eitbayes.geometry.mesh import Mesh, boundary_facets
+from eitbayes.geometry.protocol import Protocol
+from eitbayes.setup.layout import Values
+
+
+def is_stimulation(entry: Any) -> bool:
+    """Whether this is an array of stimulation structures."""
+    return isinstance(entry, dict) and {"stim_pattern", "meas_pattern"} <= set(entry)
+
+
+def is_model(entry: Any) -> bool:
+    """Whether this is a forward model with electrodes."""
+    return isinstance(entry, dict) and {"nodes", "elems", "electrode"} <= set(entry)
+
+
+def eidors_protocol(stimulation: dict[str, Any]) -> Protocol:
+    """The currents (A) and each pattern's own measurements."""
+    currents = np.array([each.ravel() for each in _matrices(stimulation["stim_pattern"])])
+    rows = [np.atleast_2d(each) for each in _matrices(stimulation["meas_pattern"])]
+    lengths = np.array([len(each) for each in rows])
+    missing = np.arange(lengths.max()) >= lengths[:, None]
+    measurements = np.zeros((*missing.shape, currents.shape[1]))
+    measurements[~missing] = np.concatenate(rows)
+    return Protocol(currents, measurements, missing)
+
+
+def eidors_mesh(model: dict[str, Any], scale: float, depth: float) -> Mesh:
+    """The mesh and its electrodes, with lengths times `scale` in m."""
+    nodes, cells = (
+        scale * finite_array(model["nodes"], "nodes"),
+        finite_array(model["elems"], "elems"),
+    )
+    boundary, electrodes = boundary_facets(cells.astype(int) - 1), []
+    for number, members in enumerate(_matrices(model["electrode"]["nodes"]), 1):
+        electrodes.append(boundary[np.isin(boundary, members - 1).all(axis=1)])
+        if len(electrodes[-1]) == 0:
+            raise InputError(
+                f"electrode {number} is a point electrode, and the complete electrode model needs "
+                'an area. Remake the model with wide electrodes, or use shape = "disc" with their width'
+            )
+    return Mesh(nodes, cells - 1, electrodes, depth if nodes.shape[1] == 2 else 1.0)
+
+
+def refuse_normalised(entries: dict[str, Any], values: Values) -> None:
+    """EIDORS's flag only says how it will divide. Readings that it has divided are all near 0 or 1."""
+    flagged = any(
+        name.endswith("normalize_measurements") and np.any(each) for name, each in entries.items()
+    )
+    if flagged and (
+        abs(np.nanmedian(values) - 1) < 0.2
+        or np.nanmin(np.abs(values)) < 1e-4 * np.nanmax(np.abs(values))
+    ):
+        raise InputError(
+            "the model has normalize_measurements set, and these look like normalised "
+            "measurements. Expected the voltages themselves, with the reference's beside them"
+        )
+
+
+def _matrices(field: Any) -> list[Array]:
+    """One array for each structure in a structure array."""
+    each = field if isinstance(field, list) else [field]
+    return [
+        finite_array(one.toarray() if sparse.issparse(one) else one, "EIDORS field") for one in each
+    ]

@@ -1,0 +1,170 @@
+"""Plain tables: CSV, TSV, text and spreadsheets."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+
+from eitbayes.arrays import Array
+from eitbayes.errors import InputError
+from eitbayes.io.readings import Readings
+from eitbayes.setup.source import Source, select
+
+_SAMPLED_LINES = 400
+_MISSING = ["", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A"]
+_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
+
+
+def read_table(path: Path, source: Source) -> Readings:
+    """Numbers below any title and header. An empty cell is a missing reading."""
+    return _read(lambda: path.open(encoding="utf-8-sig", errors="replace"), source)
+
+
+def read_spreadsheet(path: Path, source: Source) -> Readings:
+    """The only sheet that holds anything, or the one that `variable` names."""
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, engine="calamine")
+    names = [
+        name for name, sheet in sheets.items() if sheet.size and source.variable in (None, name)
+    ]
+    if len(names) != 1:
+        raise InputError(
+            f"expected one sheet, or its name as [data] variable; found {list(sheets)}"
+        )
+    text = sheets[names[0]].assign(end=None).to_csv(sep=";", header=False, index=False)
+    return _read(lambda: io.StringIO(text), source)
+
+
+def _read(reopen: Callable[[], TextIO], source: Source) -> Readings:
+    with reopen() as file:
+        sample = [line.rstrip("\n") for line in islice(file, _SAMPLED_LINES)]
+    separator = _separator(sample)
+    cells = _cells(sample, separator)
+    first = _first_row(cells)
+    commas = any("," in cell and _NUMBER.fullmatch(cell) for row in cells[first:] for cell in row)
+    with reopen() as file:
+        table = pd.read_csv(
+            file, sep=separator or r"\s+", decimal="," if commas else ".", header=None,
+            names=range(max(map(len, cells[first:])) + 1), skiprows=first, skip_blank_lines=False,
+            skipinitialspace=True, na_values=_MISSING, keep_default_na=False, index_col=False,
+            dtype=str if _has_text(cells[first:]) else None, on_bad_lines="error",
+        )  # fmt: skip
+    filled = table.notna().to_numpy()
+    width = np.flatnonzero(filled.any(axis=0))[-1] + 1
+    if (filled.any(axis=1) & ~filled[:, width - 1]).any():
+        with reopen() as file:
+            _refuse_short_rows(islice(file, first, None), separator, width, first)
+    if source.rows:
+        table = table[filled.any(axis=1)]
+        table = table.iloc[select(source.rows, len(table), "rows")]
+    if source.columns is None:
+        values = _numbers(table, first)
+        values = values[:, 1:] if width > 1 and _counts_up(values[:, 0]) else values
+    else:
+        values = _numbers(table.iloc[:, select(source.columns, width, "columns")], first)
+    if source.imaginary:
+        values = values + 1j * _numbers(
+            table.iloc[:, select(source.imaginary, width, "columns")], first
+        )
+    best, *others = _without_blanks(values)
+    return Readings(best, alternatives=tuple(others))
+
+
+def _separator(lines: list[str]) -> str | None:
+    """The one that leaves most cells as numbers. None stands for spaces."""
+
+    def merit(separator: str | None) -> float:
+        cells = [cell for row in _cells(lines[-20:], separator) for cell in row if cell]
+        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+        return sum(len(cell) for cell in cells if _NUMBER.fullmatch(cell)) if numbers else -1
+
+    # On a tie the first wins, so "0,25" alone on a line is one number.
+    best = max((";", "\t", None, "|", ","), key=merit)
+    halves = [row for row in _cells(lines, ",") if len(row) == 2 and row[0].isdecimal()]
+    is_index = len(halves) > 2 and _counts_up(np.array([float(row[0]) for row in halves]))
+    return "," if is_index else best
+
+
+def _cells(lines: Iterable[str], separator: str | None) -> list[list[str]]:
+    if separator is None:
+        return [line.split() for line in lines]
+    rows = (
+        next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines
+    )
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _kinds(row: list[str]) -> tuple[int, int]:
+    """How many cells are numbers, and how many are text."""
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
+    return numbers, sum(cell not in _MISSING for cell in row) - numbers
+
+
+def _has_text(rows: list[list[str]]) -> bool:
+    return any(_kinds(row)[1] for row in rows)
+
+
+def _first_row(rows: list[list[str]]) -> int:
+    """The line after the title and the header, whose rows hold more text than the table's."""
+    kinds = [_kinds(row) for row in rows]
+    with_numbers = [text for numbers, text in kinds if numbers]
+    if not with_numbers:
+        raise InputError("expected a table of numbers, found none. Is it text, saved as UTF-8?")
+    usual = sorted(with_numbers)[(len(with_numbers) - 1) // 2]
+    first = next(at for at, (numbers, text) in enumerate(kinds) if numbers and text <= usual)
+    labels = [cell for cell in rows[first] if cell]
+    numbered = all(map(str.isdecimal, labels)) and _counts_up(np.array(labels, dtype=float))
+    if len(with_numbers) > 1 and (numbered or rows[first] == ["", "0"]):
+        return first + 1
+    while first > 0 and kinds[first - 1] == (0, 0):  # These may be missing readings.
+        first -= 1
+    return first
+
+
+def _counts_up(values: Array) -> bool:
+    """Whether they are 0, 1, 2, ... or 1, 2, 3, ...: labels, and not readings."""
+    present = values[~np.isnan(values)]
+    return len(present) > 2 and present[0] in (0, 1) and bool((np.diff(present) == 1).all())
+
+
+def _refuse_short_rows(lines: Iterable[str], separator: str | None, width: int, first: int) -> None:
+    for number, line in enumerate(lines, first + 1):
+        row = _cells([line.rstrip("\n")], separator)[0]
+        if _kinds(row)[0] and len(row) < width:
+            raise InputError(
+                f"line {number}: expected {width} cells, found {len(row)}. "
+                "The file is cut short, or a missing reading has no cell of its own"
+            )
+
+
+def _numbers(table: pd.DataFrame, first: int) -> Array:
+    for label in table.select_dtypes(exclude="number"):
+        text = table[label].astype("string").str.strip()
+        numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        wrong = numbers.isna() & text.notna() & ~text.isin(_MISSING)
+        if wrong.any():
+            raise InputError(
+                f"line {wrong.idxmax() + first + 1}, column {label + 1}: expected a number, found "
+                f"{text[wrong.idxmax()]!r:.40}. If the column holds labels, choose others with [data] columns"
+            )
+        table = table.copy()
+        table[label] = numbers.astype(float)
+    return table.to_numpy(float)
+
+
+def _without_blanks(values: Array) -> list[Array]:
+    """The table without its blank rows and edges, then with more of them as missing readings."""
+    blank = np.isnan(values)
+    rows, columns = (np.flatnonzero(~blank.all(axis=axis)) for axis in (1, 0))
+    if len(rows) == 0:
+        raise InputError("the chosen columns are empty")
+    inner = values[rows[0] : rows[-1] + 1]
+    choices = [inner if len(inner) == len(rows) else values[rows], inner, values]
+    edges = [(columns[0], columns[-1] + 1)]
+    edges += [(0, stop) for stop in range(columns[-1] + 1, values.shape[1] + 1)]
+    return [choice[:, start:stop] for choice in choices for start, stop in edges]

@@ -1,0 +1,131 @@
+"""Checking a recording against its set-up, without imaging it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from eitbayes.arrays import Array, rms
+from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.protocol import Protocol
+from eitbayes.inference.fit import Fit
+from eitbayes.io.output import write_files
+from eitbayes.progress import Progress, silent
+from eitbayes.study.inspection import Inspection
+from eitbayes.study.load import Data, load_pair
+from eitbayes.study.resources import resources
+from eitbayes.study.rig import SetupLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CHECK_FILES = ("check.png", "check.json")
+
+
+@dataclass(frozen=True)
+class Check:
+    """What was understood of a recording, what was mended (`notes`), and what cannot be (`faults`)."""
+
+    understood: dict[str, str]
+    background: float  # of the best uniform body: the reference's, if there is one
+    notes: list[str]
+    faults: list[str]
+    mesh: Mesh
+    voltages: Array  # (patterns, readings) as mended, NaN where left out
+    uniform: Array  # the best uniform body's
+
+    @property
+    def passed(self) -> bool:
+        """Whether the readings can have come from the set-up."""
+        return not self.faults
+
+    def __repr__(self) -> str:
+        lines = [f"{name + ':':13}{text}" for name, text in self.understood.items()]
+        lines += [f"Note: {note}" for note in self.notes] + [
+            f"Fault: {fault}" for fault in self.faults
+        ]
+        return "\n".join([*lines, "The check passed." if self.passed else "The check failed."])
+
+    def plot(self) -> "Figure":
+        """The body with its numbered electrodes, and the readings against the model's."""
+        from eitbayes.figures.readings import readings_figure
+
+        return readings_figure(self.mesh, self.voltages, self.uniform)
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write check.png and check.json."""
+        picture, facts = (Path(folder, name) for name in CHECK_FILES)
+        names = ("passed", "background", "understood", "notes", "faults")
+        text = json.dumps({name: getattr(self, name) for name in names}, indent=2) + "\n"
+        write_files(
+            {
+                picture: lambda path: self.plot().savefig(path),
+                facts: lambda path: path.write_text(text),
+            },
+            overwrite,
+        )
+
+
+def check(
+    data: Data,
+    setup: SetupLike | Mesh | None = None,
+    reference: Data | None = None,
+    *,
+    protocol: Protocol | None = None,
+    progress: Progress = silent,
+) -> Check:
+    """The check that `reconstruct` starts with. The arguments are the same."""
+    recording, empty = load_pair(data, setup, reference, protocol)
+    with resources(progress):
+        found = Inspection(recording, empty, recording.setup and recording.setup.known_contacts)
+        body = found.uniform_body()
+    understood = _understood(found, body)
+    notes = found.notes + [
+        each.change_of_frames for each in (recording, empty) if each and each.changing
+    ]
+    background = float(body.body.conductivity[0, 0])
+    faults = found.faults or found.range_faults(background)
+    uniform = body.errors.readout.spread(body.errors.readings - body.residual)
+    return Check(
+        understood, background, notes, faults, recording.mesh, found.data.voltages, uniform
+    )
+
+
+def _understood(found: Inspection, body: Fit) -> dict[str, str]:
+    recording, protocol = found.recording, found.recording.protocol
+    sigma, contacts, _ = (each[0] for each in body.body)
+    readings, units = body.errors.readings, recording.units
+    frames = f"{recording.frames} in the file"
+    if recording.frames > 1:
+        frames += (
+            "; the first is checked"
+            if recording.changing
+            else f"; the mean of {recording.averaged} is used"
+        )
+    strongest = np.abs(protocol.currents).max()
+    currents = "" if units == "relative" else f" of up to {strongest:.3g} A"
+    unit = {"S/m": "S/m", "S": "S (conductivity times the unknown depth)"}.get(units)
+    of = "reference" if found.reference else "recording"
+    contact = f"{np.median(contacts):.2g} ohm m" + "^2" * (units == "S/m") + " (median)"
+    if units == "relative" or not body.errors.readout.has_driven:
+        contact = "not determined by these readings"
+    noise = rms(np.sqrt(body.errors.instrument.noise.variance)) / rms(readings)
+    breach = found.data.reciprocity
+    return {
+        "BACKGROUND": f"{sigma[0]:.4g} {unit}, from the {of}. Is that right? Wrong units fit perfectly"
+        if unit and not found.pairing.leaks
+        else "withheld: "
+        + ("current leaves the plane" if unit else "the current or the gain is unknown"),
+        "Frames": frames,
+        "Electrodes": str(protocol.electrode_count),
+        "Protocol": f"{protocol.shape[0]} patterns{currents}; {found.present.sum()} of {(~protocol.missing).sum()} readings are used, "
+        f"{(protocol.driven & found.present).sum()} of them on driven electrodes",
+        "Contacts": contact,
+        "Noise": f"{noise:.2%} of the rms reading, gain errors included",
+        "Reciprocity": "the protocol cannot test it"
+        if breach is None
+        else f"median breach {breach:.2%}",
+        "Uniform fit": f"misses the {of} by {rms(body.residual) / rms(readings):.1%}; objects and shapes do that too",
+    }

@@ -1,0 +1,51 @@
+"""A commented set-up file, filled in as far as a recording can tell."""
+
+from os import PathLike
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from eitbayes.forward.resistance import ResistanceMap
+from eitbayes.geometry.disc import disc_mesh
+from eitbayes.inference.uniform import uniform_resistances
+from eitbayes.inference.wiring import best_protocol, first_frames
+from eitbayes.setup.layout import Values
+from eitbayes.setup.source import Source
+from eitbayes.study.load import read_named
+
+_COUNTS = range(6, 65)
+
+
+def setup_text(data: str | PathLike[str] | None = None) -> str:
+    """The file's text. What nobody but the user knows is left blank."""
+    known: dict[str, Any] = {}
+    if data is not None:
+        found = read_named(data, Source())
+        currents = found.protocol.currents if found.protocol else found.currents
+        known = (
+            _guess(found.values)
+            if currents is None
+            else {"count": currents.shape[1], "own_protocol": True}
+        )
+    loader = jinja2.PackageLoader("eitbayes.study", ".")
+    environment = jinja2.Environment(
+        loader=loader,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        autoescape=jinja2.select_autoescape(),
+    )
+    return environment.get_template("setup.toml.jinja").render(known)
+
+
+def _guess(values: Values) -> dict[str, Any]:
+    values, guesses = first_frames(values), {}
+    for count in _COUNTS:
+        if {values.size, *values.shape} & {count * (count - omitted) for omitted in (0, 3, 4)}:
+            mesh = disc_mesh(1.0, 360 * np.arange(count) / count, 2 / count)
+            if guess := best_protocol(values, uniform_resistances(mesh, ResistanceMap(mesh))):
+                guesses[count] = guess
+    if not guesses:
+        return {"unrecognised": values.shape}
+    count = min(guesses, key=lambda each: guesses[each].score)
+    return {"count": count} | guesses[count].keys

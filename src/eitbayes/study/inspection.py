@@ -1,0 +1,168 @@
+"""The check that every analysis starts with."""
+
+from functools import partial
+
+import numpy as np
+
+from eitbayes.arrays import Array, Mask
+from eitbayes.errors import InputError
+from eitbayes.forward.resistance import ResistanceMap
+from eitbayes.geometry.grid import PROBES_ACROSS, Grid
+from eitbayes.inference.fit import Fit, Fitter
+from eitbayes.inference.quantities import Quantities
+from eitbayes.inference.reference import enter_as_ratio, is_subtracted, pair, unpaired
+from eitbayes.inference.screen import Screening, screen
+from eitbayes.inference.uniform import uniform_resistances
+from eitbayes.model.readout import Readout
+from eitbayes.setup.prior import PriorSettings
+from eitbayes.setup.recording import Recording
+from eitbayes.setup.source import Source
+
+# A reference is imaged on its own if a uniform body misses it by more than both of these.
+_UNIFORM, _NOISE_EXPLAINS = 0.02, 4.0  # a median loss, and times the breach of reciprocity
+# Log contrasts: of most of a tank that the model fits, and of a plain object. Then a share.
+_EVEN, _PLAIN, _GONE = 0.2, 0.7, 0.35
+
+
+class Inspection:
+    """Screens a recording and its reference, and prepares the readings to fit.
+
+    `notes` say what was mended. If there are `faults`, the readings cannot come from the set-up.
+    With `keep_all`, no reading is left out unasked.
+    """
+
+    def __init__(
+        self, recording: Recording, reference: Recording | None,
+        contacts: Array | None = None, keep_all: bool = False,
+    ):  # fmt: skip
+        self.recording, self.reference, self._contacts = recording, reference, contacts
+        recording.shared_with(reference)
+        setup = recording.setup
+        self._solver = ResistanceMap(recording.mesh, order=2)
+        self._resistances = uniform_resistances(recording.mesh, self._solver)
+        self.data = self._screen(recording, setup.data if setup else Source(), keep_all)
+        self.notes, self.faults = list(self.data.notes), list(self.data.faults)
+        self._uniform_source = self.data
+        if reference is None:
+            self.pairing = unpaired(self.data)
+        else:
+            self._pair_with(
+                self._screen(reference, setup.reference_source if setup else Source(), keep_all)
+            )
+        self.notes += self.pairing.notes
+        self.present = ~np.isnan(self.pairing.voltages)
+        if not self.present.any():
+            raise InputError("no readings are left that the recording and its reference both have")
+        self.units = "relative" if self.pairing.ratio or self.pairing.leaks else recording.units
+
+    def fitter(self) -> Fitter:
+        """For the readings that are `present`."""
+        known = [
+            each.variance
+            for each in (self.recording, self.reference)
+            if each and each.variance is not None
+        ]
+        # A ratio rescales the readings, so their scatter as recorded no longer applies.
+        least = np.sum(known, axis=0)[self.present] if known and not self.pairing.ratio else 0.0
+        return self._fitter(self.present, least)
+
+    def uniform_body(self) -> Fit:
+        """The best uniform body for the reference as recorded or, if there is none, for the recording."""
+        voltages = self._uniform_source.voltages
+        return self._fitter(~np.isnan(voltages)).fit_uniform(voltages[~np.isnan(voltages)])
+
+    def range_faults(self, background: float) -> list[str]:
+        """Wrong units fit perfectly, so only the set-up's `conductivity_range` can catch them."""
+        limits = self.recording.setup and self.recording.setup.body.conductivity_range
+        if not limits or self.recording.units == "relative" or limits[0] <= background <= limits[1]:
+            return []
+        return [
+            f"The background fits as {background:.3g} {self.recording.units}, outside conductivity_range "
+            f"= {list(limits)}. Check the depth, the current, and units and gain under [data]."
+        ]
+
+    def _screen(self, recording: Recording, source: Source, keep_all: bool) -> Screening:
+        count = recording.protocol.electrode_count
+        if (
+            max(
+                [*source.exclude, *([] if isinstance(source.keep, str) else source.keep)], default=0
+            )
+            > count
+        ):
+            raise InputError(f"exclude, keep: expected electrodes from 1 to {count}")
+        return screen(
+            recording, self._resistances, source.exclude, "all" if keep_all else source.keep
+        )
+
+    def _pair_with(self, empty: Screening) -> None:
+        setup = self.recording.setup
+        mode, self._uniform_source = setup and setup.reference.mode, empty
+        self.pairing = pair(self.data, empty, mode)
+        self.notes += [
+            f"In the reference: {note}" for note in empty.notes if note not in self.notes
+        ]
+        if not empty.faults and is_subtracted(self.recording.voltages, empty.recording.voltages):
+            self.faults = [
+                "The readings look like differences from which the reference is already subtracted. "
+                "Expected the readings themselves."
+            ]
+        elif empty.faults and not self.faults:
+            self.faults = [
+                f"The reference does not belong to this set-up. {each}" for each in empty.faults
+            ]
+        self.faults = self.faults or self.pairing.faults
+        if not (self.faults or mode or self.pairing.leaks):
+            self._look_into(empty)
+
+    def _look_into(self, empty: Screening) -> None:
+        """A reference that holds an object which the recording lacks would show it as a ghost."""
+        uniform = empty.compared()
+        if np.median(uniform.loss[uniform.telling]) < max(
+            _UNIFORM, _NOISE_EXPLAINS * (empty.reciprocity or 0.0)
+        ):
+            return
+        theirs, objects = self._image(empty)
+        # Where the model is poor, as on a chest, the image is uneven throughout and proves nothing.
+        if not objects or np.median(np.abs(theirs)) > _EVEN:
+            return
+        ours, own_objects = self._image(self.data)
+        probes = Grid(self.recording.mesh, PROBES_ACROSS).points
+        places = [np.linalg.norm(probes - centre, axis=1).argmin() for centre in objects]
+        gone = [
+            probes[at]
+            for at in places
+            if abs(theirs[at]) > _PLAIN and ours[at] / theirs[at] < _GONE
+        ]
+        if gone and own_objects:
+            self.faults.append(
+                f"The reference does not belong: it holds an object near ({gone[0][0]:.2g}, "
+                f"{gone[0][1]:.2g}) m that the recording lacks. If that is meant, write "
+                'mode = "ratio" under [reference].'
+            )
+            self.pairing.notes.clear()
+            return
+        if gone:
+            self.notes.append(
+                "The reference holds objects and the recording none, so the two may be exchanged. "
+                "If not, the image shows what the objects' removal changed."
+            )
+        if not self.pairing.ratio:
+            enter_as_ratio(self.pairing, uniform)
+
+    def _image(self, found: Screening) -> tuple[Array, list[Array]]:
+        """One recording's own MAP: its log contrast at the probes, and its objects' centres."""
+        settings, present = PriorSettings(), ~np.isnan(found.voltages)
+        fit = self._fitter(present).fit(
+            found.voltages[present], partial(settings.build, self.recording.mesh)
+        )
+        quantities = Quantities(fit, True, settings.object_factor)
+        values = quantities.of(fit.mode[None])
+        return np.log(values["conductivity_at_probes"][0]), [
+            each.centre[0] for each in quantities.objects(values)
+        ]
+
+    def _fitter(self, present: Mask, least_variance: Array | float = 0.0) -> Fitter:
+        readout, mesh = Readout(self.recording.protocol, present), self.recording.mesh
+        return Fitter(
+            mesh, self._solver, readout, self._contacts, self.pairing.doubtful, least_variance
+        )
