@@ -14,9 +14,7 @@ def main(method="mcmc"):
     prior = {"kind": "smooth", "length": 0.05, "contrast": 2.0}
     believed = eb.prior_draws("kit4", prior, count=500)
     ratios = believed.draws([ROD["centre"]])[:, 0] / believed.variables["background"]
-    print(
-        f"Before the data, the rod's place is conductive with probability {np.mean(ratios > 1.5):.2f}"
-    )
+    print(f"A priori, the rod's place is conductive with probability {np.mean(ratios > 1.5):.2f}")
 
     # 2. Summarise the posterior.
     result = eb.reconstruct(data, reference=water, prior=prior, method=method, sensitivity=True)

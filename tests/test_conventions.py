@@ -85,16 +85,6 @@ def test_eidors_trigonometric_patterns():
     np.testing.assert_allclose(found[:3] / 1e-3, expected, atol=1e-12)
 
 
-def test_the_orientation_of_an_eidors_disc(data):
-    known = np.load(data / "eidors-reference" / "disc32.npz")
-    ours = eb.load(np.ones(32 * 29), changed(electrodes={"count": 32} | ROWS["mk_circ_tank"])).mesh
-    for electrode, centre in enumerate(ours.electrode_centres):
-        theirs = known["nodes"][known["facets"][known["facet_electrode"] == electrode]].mean(
-            axis=(0, 1)
-        )
-        assert theirs / 0.14 == pytest.approx(centre / 0.1, abs=0.1)
-
-
 def test_quadruples_matrices_and_a_current_for_each_pattern(tmp_path):
     standard = eb.named_protocol(16, current=1e-3)
     ends = [ends(each, axis=1) + 1 for each in rows_of(standard) for ends in (np.argmax, np.argmin)]

@@ -217,6 +217,7 @@ def test_exclude_and_keep_override_the_check():
 
 LEVEL = [[-1, 0], [1, 0], [1, 1], [-1, 1]]
 SOUND = {
+    "annular flow": {"shape": "circle", "centre": [0, 0], "radius": 0.07, "conductivity": 0.001},
     "half-empty pipe": {"shape": "polygon", "corners": LEVEL, "conductivity": 0.005},
     "plastic on an electrode": {
         "shape": "circle",

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from eitbayes.errors import InputError
 
-Array = NDArray[np.floating[Any]]
+Array = NDArray[Any]  # of floats
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 

@@ -1,4 +1,4 @@
-"""Images of the body. Each function draws on `ax`, between colour `limits`, and returns the axes."""
+"""Images of the body. Each function draws on `ax`, between colour `limits`, and returns it."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -89,8 +89,8 @@ def narrowing(result: Record, ax: Axes | None = None, limits: Limits = None) -> 
 def sensitivity(
     result: Record, ax: Axes | None = None, limits: Limits = None, variant: str = "length halved"
 ) -> Axes:
-    """The MAP with the prior's "length" or "contrast" "halved" or "doubled", over the MAP itself."""
-    values = result.tree["sensitivity"]["map_ratio"].sel(variant=variant).values
+    """The MAP with "length" or "contrast" "halved" or "doubled", over the MAP itself."""
+    values = np.asarray(result.tree["sensitivity"]["map_ratio"].sel(variant=variant))
     norm = LogNorm(*(limits or (0.5, 2)))
     return paint(result.mesh, ax, values, norm, "PuOr_r", variant.capitalize(), "ratio to the MAP")
 

@@ -66,7 +66,7 @@ def assembly_map(mesh: Mesh, order: int = 1) -> tuple[Indices, sparse.csr_array]
         pairs.append(np.stack([terms.unknowns[:, i].ravel(), terms.unknowns[:, j].ravel()], 1))
         values.append(terms.blocks[:, i, j].ravel())
         parameters.append(np.repeat(terms.parameter, len(i)))
-    pair, value, parameter = map(np.concatenate, (pairs, values, parameters))
+    pair, value, parameter = np.vstack(pairs), np.hstack(values), np.hstack(parameters)
     count = len(mesh.electrodes)
     ground = elements.label_limit(mesh) + count - 1
     live = (value != 0) & ~np.isin(pair, [ground, ground + count]).any(axis=1)

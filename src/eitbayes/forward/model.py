@@ -76,7 +76,9 @@ class ForwardModel:
             _, pullback = self._resistance.with_pullback(batch[block], self._contacts(batch[block]))
             seeds = self.protocol.read_transposed(weights[block])
             by_cell[block], by_contact[block] = pullback(seeds)
-        return by_cell.reshape(*leading, cells), by_contact.reshape(*leading, by_contact.shape[1])
+        return by_cell.reshape(*leading, cells), by_contact.reshape(
+            *leading, len(self.contact_impedance)
+        )
 
     def _conductivity(self, sigma: ArrayLike) -> Array:
         sigma, cells = positive_array(sigma, "sigma"), len(self.mesh.cells)

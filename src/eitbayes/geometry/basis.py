@@ -42,8 +42,8 @@ class Basis:
         return sparse.csr_array((weights.ravel(), (rows, columns.ravel())), shape=shape)
 
     def within(self, contains: Callable[[Array], Mask]) -> Mask:
-        """The functions (coefficients,) that vanish outside a region, judged at their cells' corners."""
-        whole = contains(self.nodes)[self.cells].all(axis=1)
+        """The functions (coefficients,) whose cells have all their corners in a region."""
+        whole = np.asarray(contains(self.nodes)[self.cells].all(axis=1))
         return ~np.isin(np.arange(len(self.nodes)), self.cells[~whole]) if self.linear else whole
 
     @cached_property

@@ -86,7 +86,7 @@ def _scaled(currents: Array, current: ArrayLike) -> Array:
 
 
 def _trigonometric(name: str, count: int) -> Array:
-    """All cosines, then all sines. EIDORS starts at electrode 1, and by default interleaves them."""
+    """All cosines, then all sines. EIDORS starts at electrode 1, and may interleave them."""
     if name not in ("trigonometric", "eidors trig", "eidors trigccss"):
         raise InputError(
             f'expected "trigonometric", "eidors trig" or "eidors trigccss", found {name!r}'

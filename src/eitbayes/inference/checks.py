@@ -52,7 +52,7 @@ def narrowing(fit: Fit, theta: Array, probes: Array, rng: Generator) -> Array:
 def sensitivity(
     fitter: Fitter, fit: Fit, variants: Mapping[str, Callable[[], Prior]], probes: Array
 ) -> dict[str, Array]:
-    """Images of the MAP under each variant of the prior, over the MAP itself. The errors are frozen."""
+    """Images of the MAP under each variant of the prior, with frozen errors, over the MAP."""
     grid = Grid(fit.posterior.predictor.mesh, PIXELS)
 
     def image(each: Fit) -> Array:

@@ -5,6 +5,7 @@ from numpy.random import Generator
 from scipy import linalg
 
 from eitbayes.arrays import Array
+from eitbayes.model.box import Box
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.anneal import anneal
 from eitbayes.montecarlo.metric import Metric
@@ -64,10 +65,15 @@ def _search(posterior: Posterior, theta: Array, step: Array) -> tuple[Array, flo
     return candidates[best], float(log_density[best] - log_density[-1])
 
 
+def may_have_modes(box: Box) -> bool:
+    """A few bounded parameters, such as a place, can have many modes."""
+    return 0 < len(box.bounded) <= FEW_PARAMETERS
+
+
 def best_start(posterior: Posterior, theta: Array, rng: Generator) -> Array:
-    """Where to climb from. A few bounded parameters, such as a place, can have many modes."""
+    """Where to climb from: θ or, if there may be several modes, the best of a random search."""
     box = posterior.box
-    if not 0 < len(box.bounded) <= FEW_PARAMETERS:
+    if not may_have_modes(box):
         return theta
     positions = np.tile(box.position(theta), (_SCANNED, 1))
     positions[:, box.bounded] = rng.normal(size=(_SCANNED, len(box.bounded)))

@@ -44,7 +44,7 @@ class Errors:
         stated: StatedNoise | None,
         least_variance: Array | float = 0.0,
     ) -> "Errors":
-        """The noise as `stated` or else as estimated, with the model's error at its first levels."""
+        """The noise as `stated` or estimated, with the model's error at its first levels."""
         if stated is None:
             reference = None if baseline is None else readout.read(baseline)
             instrument = estimate_instrument(readout, readings, reference, least_variance)

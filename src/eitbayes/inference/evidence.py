@@ -20,7 +20,8 @@ def log_evidence(posterior: Posterior, budget: Budget) -> Average:
     base, rngs = prior_shape(posterior), budget.streams(_RUNS)
 
     def log_integral(density: LogDensity) -> Average:
-        target, runs = in_blocks(density, budget.mapper, rows=64), []
+        target = in_blocks(density, budget.mapper, rows=64)
+        runs: list[float] = []
         for rng in rngs:
             budget.progress(Status("Integrating", len(runs) / _RUNS))
             runs.append(

@@ -121,7 +121,8 @@ class _OwnNoise(_Levels):
         super().__init__(terms)
         self._sizes = np.square([term.size for term in terms.values()])
         self._channel = terms["floor"].group
-        self._excess, self.wild = np.ones(len(self._channel)), np.ones(len(self._channel))
+        self._excess: Array = np.ones(len(self._channel))
+        self.wild: Array = np.ones(len(self._channel))
 
     @property
     def variance(self) -> Array:

@@ -20,7 +20,7 @@ _MONITORED = 24
 
 @np.errstate(all="ignore")
 def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
-    """θ (count, parameter): exact where the prior only has constraints, and else from converged chains."""
+    """θ (count, parameter): exact if the only factors are constraints, or else from chains."""
     if prior.parameterisation.is_standard and not prior.densities:
         kept = np.empty((0, prior.size))
         for _ in range(_REJECTION_ROUNDS):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eitbayes.arrays import Array, Indices, Mask, rms
+from eitbayes.arrays import Array, Mask, rms
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.inference.uniform import Comparison
 from eitbayes.model.noise import GaussianNoise
@@ -15,6 +15,7 @@ _BAD_ELECTRODE, _WILD = 0.12, 0.3
 # Of the rms reading. Where readings are repeated often, the noise estimate can weigh more down.
 _HARMFUL, _HARMFUL_IF_REPEATED, _OFTEN = (0.15, 0.0), (0.45, 0.7), 3
 _STANDS_OUT, _WILD_STANDS_OUT = 5.0, 8.0
+_WEAK_DRIVE = 0.2
 _ROBUST_STEPS = 3
 
 
@@ -23,10 +24,11 @@ class Breaches(NamedTuple):
 
     volts: Array  # (patterns, readings)
     share: Array  # of the reading's size
+    currents: Array
     harmful: tuple[float, float]  # in V: the least rms breach of an electrode, and of one reading
 
     def worst_electrode(self, involved: Mask, candidates: list[int]) -> int | None:
-        """The electrode, from 0, whose readings are far worse than all the rest, if there is one."""
+        """The electrode, from 0, whose readings are far worse than all the rest, if any."""
         tested, ranked = ~np.isnan(self.share), []
         for electrode in candidates:
             own, rest = involved[electrode] & tested, ~involved[electrode] & tested
@@ -34,6 +36,8 @@ class Breaches(NamedTuple):
                 continue
             level = np.quantile(self.share[own], 0.7)
             harmful = rms(self.volts[own]) > self.harmful[0]
+            driving = own & (self.currents[:, [electrode]] != 0)
+            harmful |= driving.any() and np.median(self.share[driving]) > _WEAK_DRIVE
             if harmful and level > max(
                 _BAD_ELECTRODE, _STANDS_OUT * np.quantile(self.share[rest], 0.6)
             ):
@@ -42,7 +46,7 @@ class Breaches(NamedTuple):
         return max(ranked)[1] if ranked else None
 
     def wild(self, involved: Mask) -> Mask:
-        """Single readings that are far worse than the rest, and than the rest of their electrodes'."""
+        """Single readings that are far worse than the rest, even of their own electrodes."""
         tested = ~np.isnan(self.share)
         usual = np.full(self.share.shape, np.quantile(self.share[tested], 0.8))
         for own in involved & tested:
@@ -58,7 +62,7 @@ def find_breaches(voltages: Array, protocol: Protocol, uniform: Comparison) -> B
     readout, readings = Readout(protocol, present), voltages[present]
     if readout.design.shape[1] > 0.9 * len(readings):
         return None
-    size = np.hypot(uniform.size[present], rms(uniform.predicted[uniform.telling]) / 4)
+    size = least = np.hypot(uniform.size[present], rms(uniform.predicted[uniform.telling]) / 4)
     # Of two readings that disagree, the one further from a uniform body's is doubted first.
     share, spread = uniform.loss[present] * np.maximum(np.abs(readings) / size, 1.0), 0.2
     for _ in range(_ROBUST_STEPS):
@@ -67,10 +71,16 @@ def find_breaches(voltages: Array, protocol: Protocol, uniform: Comparison) -> B
             readout.design
             @ GaussianNoise(size**2 * doubt).regress(readout.design, readings).coefficients
         )
-        share = np.abs(readings - implied) / np.maximum(size, np.abs(implied))
+        size = np.maximum(least, np.abs(implied))
+        share = np.abs(readings - implied) / size
         spread = max(3 * float(np.median(share)), 0.02)
     # A reading that nothing repeats always agrees with itself.
     share[GaussianNoise(size**2).regress(readout.design, readings).leverage > 0.99] = np.nan
     repeated = len(readings) > _OFTEN * readout.design.shape[1]
     electrode, reading = np.multiply(_HARMFUL_IF_REPEATED if repeated else _HARMFUL, rms(implied))
-    return Breaches(readout.spread(readings - implied), readout.spread(share), (electrode, reading))
+    return Breaches(
+        readout.spread(readings - implied),
+        readout.spread(share),
+        protocol.currents,
+        (electrode, reading),
+    )

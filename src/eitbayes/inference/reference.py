@@ -5,18 +5,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from eitbayes.arrays import Array, Mask, rms
+from eitbayes.errors import InputError
 from eitbayes.inference.screen import Screening
 from eitbayes.inference.uniform import Comparison
 
 _LARGEST_PHASE_TURN = 8.0  # degrees
-_OTHER_LEVEL, _EVEN = 1.8, 0.45  # a ratio, and the spread of its log over the log itself
-_SUBTRACTED = 0.5  # of the reference's rms
+_OTHER_LEVEL, _EVEN = 1.8, 0.4  # a ratio, and the spread of its log over the log itself
+_SUBTRACTED, _ALIKE = 0.35, 0.9  # a share of the reference's rms, and a cosine
 # Subtraction needs a uniform body's median loss below the first, or the second times the breach.
 _WELL_FITTED, _NOISE_EXPLAINS = 0.06, 8.0
 # The log of reading over prediction, against log distance: slope, and share of variance.
 _LEAK, _LEAK_WITHOUT_REFERENCE = (-0.25, 0.7), (-0.5, 0.9)
 _NEAR_ZERO = 0.05  # of a reading's size
 _BAD_CONTACT = 0.3  # of an electrode's usual resistance
+_LEAK_NOTE = "Far readings are too small for a flat body: current leaves the plane of the ring."
 
 
 @dataclass
@@ -49,12 +51,12 @@ def pair(data: Screening, empty: Screening, mode: str | None) -> Pairing:
     lost = np.isnan(data.voltages) | np.isnan(empty.voltages)
     voltages, reference = (np.where(lost, np.nan, each.voltages) for each in (data, empty))
     uniform = empty.compared()
-    doubtful = _doubtful(data, voltages - reference, uniform) | _doubtful(
-        data, reference - uniform.predicted, uniform
-    )
-    pairing = Pairing(
-        voltages, reference, doubtful, faults=_mismatches(data, empty, uniform.telling & ~lost)
-    )
+    excesses = voltages - reference, reference - uniform.predicted
+    doubtful = np.any([_doubtful(data, excess, uniform) for excess in excesses], axis=0)
+    pairing = Pairing(voltages, reference, doubtful)
+    if not (uniform.telling & ~lost).any():
+        raise InputError("no readings are left that the recording and its reference both have")
+    pairing.faults = _mismatches(data, empty, uniform.telling & ~lost)
     if pairing.faults or data.faults or empty.faults:
         return pairing
     pairing.leaks = _leaks(empty, uniform, _LEAK)
@@ -87,18 +89,10 @@ def is_subtracted(data: Array, reference: Array) -> bool:
     """Whether the data, as loaded, are small beside the reference and unlike it."""
     present = ~np.isnan(data + reference)
     ours, theirs = data[present], reference[present]
-    agreement = np.mean(np.sign(ours) == np.sign(theirs))
+    if not (ours.any() and theirs.any()):
+        return False
     likeness = abs(ours @ theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs))
-    return (
-        rms(ours) < _SUBTRACTED * rms(theirs)
-        and bool(0.08 < agreement < 0.92 or likeness < 0.8)
-        and bool(likeness < 0.97)
-    )
-
-
-_LEAK_NOTE = (
-    "Far readings are too small for a flat body: current leaves the plane of the electrodes."
-)
+    return bool(rms(ours) < _SUBTRACTED * rms(theirs) and likeness < _ALIKE)
 
 
 def _mismatches(data: Screening, empty: Screening, telling: Mask) -> list[str]:
@@ -107,17 +101,20 @@ def _mismatches(data: Screening, empty: Screening, telling: Mask) -> list[str]:
         turn = np.degrees(np.angle(np.nansum(ours * theirs.conj()) ** 2)) / 2
         if abs(turn) > _LARGEST_PHASE_TURN:
             return [
-                f"The phase turns by {abs(turn):.0f}° between the reference and the recording, so real "
-                "parts and magnitudes would show different things. Record both again, or choose "
-                'under [data]: part = "magnitude" or part = "real".'
+                f"The phase turns by {abs(turn):.0f}° between the reference and the recording, "
+                "so real parts and magnitudes would show different things. Record both again, "
+                'or choose under [data]: part = "magnitude" or part = "real".'
             ]
     with np.errstate(all="ignore"):
         logs = np.log(np.abs(data.voltages / empty.voltages))[telling]
-    low, level, high = np.nanquantile(logs, [0.25, 0.5, 0.75])
-    if abs(level) > np.log(_OTHER_LEVEL) and high - low < _EVEN * abs(level):
+    low, lower, level, upper, high = np.nanquantile(logs, [0.1, 0.25, 0.5, 0.75, 0.9])
+    # A body that really changed that much would leave some readings alone, or change them unevenly.
+    everywhere = min(low * np.sign(level), high * np.sign(level)) > abs(level) / 2
+    if abs(level) > np.log(_OTHER_LEVEL) and everywhere and upper - lower < _EVEN * abs(level):
         return [
-            f"The reference does not belong: nearly all readings are {np.exp(level):.3g} times its own, "
-            "as from another liquid, current, gain or unit. If it is a gain, give gain under [reference]."
+            f"The reference does not belong: nearly all readings are {np.exp(level):.3g} times "
+            "its own, as from another liquid, current, gain or unit. If it is a gain, give gain "
+            "under [reference]."
         ]
     return []
 
@@ -143,9 +140,8 @@ def _leaks(found: Screening, uniform: Comparison, limits: tuple[float, float]) -
 def _doubtful(found: Screening, excess: Array, uniform: Comparison) -> Mask:
     """Electrodes whose driven readings hold a large extra series resistance."""
     protocol = found.recording.protocol
-    series = (protocol.currents[:, None] * protocol.weights)[
-        usable := protocol.driven & ~np.isnan(excess)
-    ]
+    usable = protocol.driven & ~np.isnan(excess)
+    series = (protocol.currents[:, None] * protocol.weights)[usable]
     if not usable.any():
         return np.zeros(protocol.electrode_count, dtype=bool)
     resistance = np.linalg.lstsq(series, excess[usable], rcond=1e-8)[0]

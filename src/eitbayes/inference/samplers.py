@@ -110,7 +110,7 @@ def importance(posterior: Posterior, mode: Array, check: Check, budget: Budget) 
 
 
 def rejection(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
-    """Rejection from a fitted t. If the bound is ever violated, it is raised and all starts again."""
+    """Rejection from a fitted t. A violated bound is raised, and all starts again."""
     own, *rngs = budget.streams(SUPERCHAINS + 1)
     target, proposal = _target(posterior, budget), _fitted_proposal(posterior, mode, own, budget)
     pilot = mc.importance_sample(target, proposal, 10_000, own)
@@ -132,7 +132,7 @@ def rejection(posterior: Posterior, mode: Array, check: Check, budget: Budget) -
 
 
 def sequential(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
-    """Tempered sequential Monte Carlo from the prior's shape, which needs no start near the mode."""
+    """Tempered sequential Monte Carlo from the prior's shape. It needs no mode."""
     target, base = _target(posterior, budget), prior_shape(posterior)
     return _grow(
         lambda count, rng: mc.tempered_smc(target, base, count, rng, budget.deadline),
@@ -157,7 +157,7 @@ def default_sampler(posterior: Posterior) -> str:
 
 
 def prior_shape(posterior: Posterior) -> mc.StudentT:
-    """A Gaussian of positions that is the prior itself, if that has no factors or density of its own."""
+    """A Gaussian of positions that is the prior itself, but for any factors."""
     predictor = posterior.predictor
     if posterior.prior.parameterisation.is_standard:
         return mc.gaussian(np.zeros(posterior.size), np.eye(posterior.size))
@@ -195,10 +195,11 @@ def _grow(
     check: Check,
     budget: Budget,
 ) -> Run:
-    """Independent runs of ever more weighted draws, until their weights are sound and they agree."""
+    """Independent runs of ever more weighted draws, until they are sound and agree."""
     count = budget.draws or _FIRST_POPULATION
     while True:
-        runs, started = [], time.monotonic()
+        runs: list[Weighted] = []
+        started = time.monotonic()
         for rng in rngs:
             budget.progress(Status("Sampling", len(runs) / len(rngs), f"{count} draws a run"))
             runs.append(sample(count, rng))

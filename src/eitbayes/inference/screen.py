@@ -9,7 +9,13 @@ import numpy as np
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.inference.reciprocity import find_breaches
-from eitbayes.inference.uniform import Comparison, compare_uniform, involving
+from eitbayes.inference.uniform import (
+    MOST_WRONG_SIGNS,
+    Comparison,
+    compare_uniform,
+    involving,
+    wrong_signs,
+)
 from eitbayes.inference.wiring import best_protocol, swapped_leads
 from eitbayes.setup.recording import Recording
 
@@ -17,7 +23,6 @@ _SUSPICIOUS_SCORE = 0.1
 _BETTER = 0.6  # another protocol must cut the score to this share
 _DEAD = 0.1  # of the size of the readings two electrodes away
 _HOPELESS = 0.15  # the median breach of reciprocity
-_MOST_WRONG_SIGNS = 0.1
 
 
 @dataclass
@@ -60,7 +65,7 @@ def screen(
         else involved[np.array(keep, int) - 1].any(axis=0)
     )
     candidates = [] if keep == "all" else [e for e in range(len(involved)) if e + 1 not in keep]
-    signed = not recording.magnitudes and np.nanmin(found.voltages) < 0
+    signed = not recording.magnitudes and bool(np.nanmin(found.voltages) < 0)
     if _names_another_protocol(found, signed):
         return found
     if keep != "all":
@@ -109,7 +114,7 @@ def _names_swapped_leads(found: Screening, signed: bool) -> bool:
 
 
 def _drop_saturated(found: Screening) -> None:
-    """Noise makes readings differ, so several that equal the largest are at the instrument's limit."""
+    """Noise makes readings differ, so several that equal the largest are clipped."""
     for sign in (1, -1):
         values = sign * found.voltages
         levels, counts = np.unique(values[values > 0], return_counts=True)
@@ -190,10 +195,8 @@ def _test_reciprocity(
 def _test_signs(found: Screening) -> None:
     """Whatever the body, voltage falls steadily round it from the source to the sink."""
     uniform = found.compared()
-    share = np.mean(
-        (found.voltages * np.sign(uniform.predicted) < -0.2 * uniform.size)[uniform.telling]
-    )
-    if share > _MOST_WRONG_SIGNS and not found.faults:
+    share = wrong_signs(found.voltages, uniform.predicted, uniform)
+    if share > MOST_WRONG_SIGNS and not found.faults:
         found.faults.append(
             f"{share:.0%} of the readings have a sign that no body could give. They may be "
             "differences from which a reference is already subtracted, or the electrodes may be "

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
-from eitbayes.inference.climb import FEW_PARAMETERS, best_start
+from eitbayes.inference.climb import best_start, may_have_modes
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.montecarlo.distributions import StudentT
@@ -43,7 +43,7 @@ def dispersed_starts(posterior: Posterior, mode: Array, rng: Generator, chains: 
     """
     groups = superchain_of(chains)
     modes = [mode] * (groups.max() + 1)
-    if not 0 < len(posterior.box.bounded) <= FEW_PARAMETERS:
+    if not may_have_modes(posterior.box):
         return laplace_positions(posterior, mode, rng, len(modes))[groups]
     others = np.array([best_start(posterior, mode, rng) for _ in modes[1:]])
     # A mode far below the highest holds no probability, and would only trap its chains.

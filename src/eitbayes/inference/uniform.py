@@ -10,12 +10,13 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.model.nuisance import typical_contacts
 
+MOST_WRONG_SIGNS = 0.1
 _CONTACTS = np.geomspace(0.1, 300, 8)  # in typical ones
 _FLOOR = 0.3  # of the median reading; smaller readings count as if they had this size
 
 
 class Comparison(NamedTuple):
-    """Readings beside a uniform body's, which are scaled to match them. Arrays are (patterns, readings)."""
+    """A uniform body's readings (patterns, readings), scaled to match a recording's."""
 
     resistance: Array  # (L − 1, L − 1) of the body at 1 S/m
     scale: float  # 1 / conductivity, negative if the readings have the opposite sign
@@ -64,6 +65,11 @@ def compare_uniform(
 def losses(voltages: Array, predicted: Array, floor: float) -> Array:
     """The gap on a scale that is logarithmic above `floor`, capped so that no reading dominates."""
     return np.minimum(np.abs(np.arcsinh(voltages / floor) - np.arcsinh(predicted / floor)), 2.0)
+
+
+def wrong_signs(voltages: Array, predicted: Array, uniform: Comparison) -> float:
+    """The share of the telling readings whose sign is clearly not the predicted one."""
+    return float(np.mean((voltages * np.sign(predicted) < -0.2 * uniform.size)[uniform.telling]))
 
 
 def involving(protocol: Protocol) -> Mask:

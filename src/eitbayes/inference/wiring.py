@@ -12,17 +12,19 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.patterns import named_protocol
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.inference.uniform import (
+    MOST_WRONG_SIGNS,
     Comparison,
     compare_uniform,
     involving,
     losses,
     uniform_resistances,
+    wrong_signs,
 )
 from eitbayes.setup.layout import Values, arrange
 
 _PLAUSIBLE = 0.6  # the worst score of a real body that is far from uniform
 _MOST_SKIPS = 8
-# A swap must remove this share of the loss on the readings that it touches, from at least this loss.
+# A swap must remove this share of the loss on its readings, from at least this loss.
 _SWAP_GAIN, _SWAP_LOSS = 0.35, 0.25
 
 
@@ -37,7 +39,7 @@ class Guess(NamedTuple):
 
 
 def best_protocol(values: Values, resistances: Array) -> Guess | None:
-    """The standard protocol under which the first frame of `values` is most like a uniform body's."""
+    """The standard protocol under which the first frame is most like a uniform body's."""
     guesses = []
     sizes = {values.size, *values.shape, *(a * b for a, b in combinations(values.shape, 2))}
     for keys, protocol in _standard_protocols(resistances.shape[1] + 1, sizes):
@@ -77,7 +79,7 @@ def swapped_leads(
     by_electrode = np.array([stated.loss[each].mean() if each.any() else 0.0 for each in involved])
     if by_electrode.max() < _SWAP_LOSS:
         return None
-    count, floor = len(involved), np.nanmin(stated.size)
+    count, floor = len(involved), float(np.nanmin(stated.size))
     full, gains = np.pad(stated.resistance, (0, 1)), {}
     for first, second in product(np.argsort(-by_electrode)[:4].tolist(), range(count)):
         order = np.arange(count)
@@ -85,6 +87,8 @@ def swapped_leads(
         moved = full[np.ix_(order, order)]
         predicted = protocol.read((moved - moved[-1] - moved[:, -1:] + moved[-1, -1])[:-1, :-1])
         predicted = stated.scale * (predicted if signed else np.abs(predicted))
+        if wrong_signs(voltages, predicted, stated) > MOST_WRONG_SIGNS / 2:
+            continue
         touched = involved[first] | involved[second]
         before, after = stated.loss[touched], losses(voltages, predicted, floor)[touched]
         if (

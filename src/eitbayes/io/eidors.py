@@ -45,13 +45,13 @@ def eidors_mesh(model: dict[str, Any], scale: float, depth: float) -> Mesh:
         if len(electrodes[-1]) == 0:
             raise InputError(
                 f"electrode {number} is a point electrode, and the complete electrode model needs "
-                'an area. Remake the model with wide electrodes, or use shape = "disc" with their width'
+                'an area. Remake the model with wide electrodes, or use shape = "disc"'
             )
     return Mesh(nodes, cells - 1, electrodes, depth if nodes.shape[1] == 2 else 1.0)
 
 
 def refuse_normalised(entries: dict[str, Any], values: Values) -> None:
-    """EIDORS's flag only says how it will divide. Readings that it has divided are all near 0 or 1."""
+    """EIDORS's flag only says how it will divide. Divided readings are all near 0 or 1."""
     flagged = any(
         name.endswith("normalize_measurements") and np.any(each) for name, each in entries.items()
     )

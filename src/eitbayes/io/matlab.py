@@ -80,5 +80,6 @@ def _candidates(entries: dict[str, Any]) -> list[str]:
     )  # fmt: skip
     return [
         name for name, each in entries.items()
-        if isinstance(each, np.ndarray) and each.size >= _LEAST_READINGS and not name.startswith(models)
+        if isinstance(each, np.ndarray) and each.size >= _LEAST_READINGS
+        and not name.startswith(models)
     ]  # fmt: skip

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -25,8 +26,9 @@ def read_npz(path: Path, source: Source) -> Readings:
 
     Arrays named `currents` (A) and `measurements` give the protocol.
     """
-    with np.lib.npyio.NpzFile(path) as arrays:
-        check_size(sum(member.file_size for member in arrays.zip.infolist()))  # type: ignore[union-attr]
+    with ZipFile(path) as archive:
+        check_size(sum(member.file_size for member in archive.infolist()))
+    with np.load(path) as arrays:
         others = [name for name in arrays if name not in (*_PROTOCOL, "plain")]
         if "plain" in arrays:
             return Readings(

@@ -40,7 +40,7 @@ def read(path: Path, source: Source) -> Readings:
         ):
             raise InputError(
                 f"this looks like {_VENDORS[suffix]} file, which cannot be read. Load its voltages "
-                "with EIDORS's eidors_readdata or the maker's software, and save them as .mat or .csv"
+                "with EIDORS's eidors_readdata or the maker's software, and save a .mat or .csv"
             )
         if suffix not in READERS:
             raise InputError(f"expected a name that ends in {', '.join(READERS)}")

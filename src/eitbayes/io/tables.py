@@ -80,8 +80,7 @@ def _separator(lines: list[str]) -> str | None:
 
     def merit(separator: str | None) -> float:
         cells = [cell for row in _cells(lines[-20:], separator) for cell in row if cell]
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-        return sum(len(cell) for cell in cells if _NUMBER.fullmatch(cell)) if numbers else -1
+        return sum(len(cell) if _NUMBER.fullmatch(cell) else -1 for cell in cells)
 
     # On a tie the first wins, so "0,25" alone on a line is one number.
     best = max((";", "\t", None, "|", ","), key=merit)
@@ -150,7 +149,7 @@ def _numbers(table: pd.DataFrame, first: int) -> Array:
         if wrong.any():
             raise InputError(
                 f"line {wrong.idxmax() + first + 1}, column {label + 1}: expected a number, found "
-                f"{text[wrong.idxmax()]!r:.40}. If the column holds labels, choose others with [data] columns"
+                f"{text[wrong.idxmax()]!r:.40}. To skip labels, set columns under [data]"
             )
         table = table.copy()
         table[label] = numbers.astype(float)

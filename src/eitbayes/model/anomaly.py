@@ -17,7 +17,7 @@ DEFAULT_MAX_RADIUS = 0.3  # of the body's width
 # From a ratio of 1.2 to one of 1000.
 _POLARISABILITIES = (0.09, 0.998)
 _FIRST = 0.1
-_MESH_ERROR = (0.15, 0.01, 0.03)  # in blurs, as a share of the strength, and of p
+_MESH_ERROR = (0.06, 0.004, 0.015)  # in blurs, as a share of the strength, and of p
 _BLUR = 0.2  # of the largest cells' width
 
 
@@ -32,7 +32,7 @@ class _Disc(NamedTuple):
 
 
 class Anomaly(Parameterisation):
-    """θ is the centre (m), the strength t (m), the polarisability p and, if unknown, the background.
+    """θ is the centre (m), the strength t (m), the polarisability p and any unknown background.
 
     With k the ratio to the background, p = |k − 1| / (k + 1) and t = ±radius · √p, positive if
     k > 1. The readings see little but t, so in radius and conductivity the posterior is a thin

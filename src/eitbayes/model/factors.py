@@ -69,7 +69,7 @@ class SumOfSquares(Factor):
 
 
 class Penalty(SumOfSquares):
-    """exp(−|`matrix` @ (σ − `centre`)|²): Tikhonov's penalty. A scalar stands for a multiple of I."""
+    """exp(−|`matrix` @ (σ − `centre`)|²): Tikhonov's penalty. A scalar is a multiple of I."""
 
     def __init__(self, basis: Basis, matrix: ArrayLike, centre: ArrayLike):
         self._centre, self._root = finite_array(centre, "centre"), finite_array(matrix, "matrix")

@@ -66,7 +66,7 @@ class Coefficients(Parameterisation):
 
 
 class Span(Parameterisation):
-    """σ = `offset` + θ @ `fields`, with `fields` (parameter, coefficient) and θ from `low` to `high`."""
+    """σ = `offset` + θ @ `fields`, with `fields` (parameter, coefficient) and θ in a box."""
 
     def __init__(
         self, basis: Basis, fields: ArrayLike, low: ArrayLike, high: ArrayLike,

@@ -55,7 +55,7 @@ class Noise:
 
     @classmethod
     def from_frames(cls, frames: ArrayLike, averaged: int = 1) -> "Noise":
-        """From repeats (frame, ...) of one body, for a recording that is a mean of `averaged` frames.
+        """From repeats (frame, ...) of one body, for a recording that is a mean of `averaged`.
 
         Few frames cannot fix all correlations, so those are shrunk (Schäfer and Strimmer's rule).
         Repeats say nothing of the model's error, so that is estimated too.

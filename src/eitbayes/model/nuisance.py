@@ -72,7 +72,7 @@ class Nuisance:
         return Nuisance(self.unit, self.centre + self.loading @ eta, self.loading[:, :0])
 
     def after(self, eta: Array, scale_spread: float, doubtful: Mask) -> "Nuisance":
-        """For a recording whose reference was fitted by `eta`. Unknown contacts may have drifted."""
+        """For a recording whose reference was fitted by `eta`. Unknown contacts may drift."""
         drift = _DRIFT_SPREAD if len(eta) else (0.0, 0.0)
         loading = _loading(len(self.unit), *drift, scale_spread, doubtful & bool(len(eta)))
         return Nuisance(self.unit, self.centre + self.loading @ eta, loading)

@@ -96,7 +96,7 @@ class Parameterisation(ABC):
         return self.pullback(np.broadcast_to(theta, (len(weights), len(theta))), sigma, weights)
 
     def differences(self, function: Callable[[Array], Array], theta: Array, step: float) -> Array:
-        """Central differences (parameter, ...) of a batched function at one θ, within the bounds."""
+        """Central differences (parameter, ...) of a batched function at one θ, within bounds."""
         size = np.where(self.free, np.maximum(np.abs(theta), self._scale), self.high - self.low)
         up, down = (np.clip(theta + np.diag(s * size), self.low, self.high) for s in (step, -step))
         return ((function(up) - function(down)).T / np.diag(up - down)).T

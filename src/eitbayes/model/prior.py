@@ -35,7 +35,9 @@ class Prior:
         self.flat = False  # whether to ignore the parameterisation's own density
         self.basis, self.size = parameterisation.basis, len(parameterisation.start)
         self.box = Box(parameterisation.low, parameterisation.high)
-        self.has_gradient = all(each.has_gradient for each in (parameterisation, *self.densities))
+        self.has_gradient = parameterisation.has_gradient and all(
+            each.has_gradient for each in self.densities
+        )
 
     @cached_property
     def start(self) -> Array:
@@ -52,7 +54,7 @@ class Prior:
 
     def flattened(self, penalty: Factor | None = None) -> "Prior":
         """The same allowed set, with no density on it but `penalty`: for ML and least squares."""
-        factors = [*self.constraints, *([penalty] if penalty else [])]
+        factors: list[Factor | Constraint] = [*self.constraints, *([penalty] if penalty else [])]
         prior = Prior(self.parameterisation, factors, self.description)
         prior.flat = True
         return prior

@@ -60,7 +60,8 @@ def channel_of(weights: Array) -> Indices:
 
 def pack(matrices: Array) -> Array:
     """The upper triangle of (..., n, n), as (..., n(n + 1)/2)."""
-    return matrices[..., *_triangle(matrices.shape[-1])]
+    i, j = _triangle(matrices.shape[-1])
+    return matrices[..., i, j]
 
 
 def pack_outer(columns: Array) -> Array:
@@ -73,7 +74,8 @@ def upper_triangular(packed: Array) -> Array:
     """The transpose of `pack`."""
     size = int(np.sqrt(2 * packed.shape[-1]))
     matrices = np.zeros((*packed.shape[:-1], size, size))
-    matrices[..., *_triangle(size)] = packed
+    i, j = _triangle(size)
+    matrices[..., i, j] = packed
     return matrices
 
 

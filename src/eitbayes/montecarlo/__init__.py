@@ -19,8 +19,9 @@ from eitbayes.montecarlo.smc import tempered_smc
 from eitbayes.montecarlo.warmup import warm_up
 
 __all__ = [
-    "Diagnostics", "Hamiltonian", "Independent", "Metric", "Metropolis", "RandomWalk", "StudentT", "Uniform",
-    "adapt_proposal", "anneal", "autocorrelation", "diagnose", "gaussian", "importance_sample",
+    "Diagnostics", "Hamiltonian", "Independent", "Metric", "Metropolis", "RandomWalk",
+    "StudentT", "Uniform", "adapt_proposal",
+    "anneal", "autocorrelation", "diagnose", "gaussian", "importance_sample",
     "integrate", "monte_carlo_error", "rejection_sample", "run_chains", "tempered_smc",
     "tune_random_walk", "warm_up",
 ]  # fmt: skip

@@ -14,7 +14,7 @@ _STEPS = 20
 
 
 def anneal(target: LogDensity, start: Array, metric: Metric, rng: Generator) -> Array:
-    """The best point found from `start` (parameter,), where the target is about as wide as `metric`."""
+    """The best point found from `start` (parameter,), for a target about as wide as `metric`."""
     best, scale = start, 2.4 / np.sqrt(len(start))
     for power in _POWERS:
         width = Metric(metric.root / np.sqrt(power))

@@ -83,5 +83,5 @@ def _next_metric(
     metric = kernel.metric
     if curvature is not None:
         points = positions[-1, :: max(1, positions.shape[1] // _CURVATURE_POINTS)]
-        metric = Metric.from_curvature(sum(kernel.mapper(curvature, points)) / len(points))
+        metric = Metric.from_curvature(np.mean(list(kernel.mapper(curvature, points)), axis=0))
     return metric if descending else metric.corrected_by(np.concatenate(positions))

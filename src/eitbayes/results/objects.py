@@ -83,7 +83,7 @@ def find_objects(
 
 
 def anomaly_objects(values: Mapping[str, Array]) -> list[Found]:
-    """The round anomaly of draws (draw, ...), if half of them agree on its kind and cover one point."""
+    """The round anomaly of draws (draw, ...), if half agree on its kind and cover one point."""
     centre, radius = values["anomaly_centre"], values["anomaly_radius"]
     sign = np.sign(values["anomaly_conductivity"] - values["background"])
     places = np.vstack([np.median(centre, axis=0), centre[:: -(-len(centre) // 64)]])

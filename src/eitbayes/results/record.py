@@ -154,7 +154,7 @@ class Record:
         """The values of the same images at points (P, d) in the body, in m."""
         self.require_answer(unconverged)
         points, factor = self._points(points), self.settings["object_factor"]
-        mode = {name: each.values[None] for name, each in self.tree["map"].data_vars.items()}
+        mode = {str(name): each.values[None] for name, each in self.tree["map"].data_vars.items()}
         values = {"map": field_at(self.basis, mode, points)[:, 0]}
         if self.has_draws:
             values |= summarise_points(self.basis, self._pooled, points, factor)
@@ -200,7 +200,7 @@ class Record:
     def _pooled(self) -> dict[str, Array]:
         if not self.has_draws:
             raise InputError(f"the method {self.summary['method']} gives no draws")
-        return {name: self.pooled(name) for name in self.tree["posterior"].data_vars}
+        return {name: self.pooled(name) for name in map(str, self.tree["posterior"].data_vars)}
 
     def _points(self, points: ArrayLike) -> Array:
         places = np.atleast_2d(finite_array(points, "points"))

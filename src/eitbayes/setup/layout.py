@@ -13,7 +13,7 @@ Values = NDArray[Any]  # real or complex
 
 
 def arrange(values: Values, taken: Mask) -> Values | None:
-    """Frames (frame, patterns, readings) with NaN where nothing is `taken`, or None if no layout fits.
+    """Frames (frame, patterns, readings), NaN where not `taken`, or None if no layout fits.
 
     A frame is a vector or a table, either way round, and frames lie along the first axis or the
     last. Readings that are not taken may be left out, or hold anything.

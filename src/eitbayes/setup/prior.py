@@ -32,7 +32,7 @@ _FLAT_SPACING = 0.25  # of the body's width
 
 
 class PriorSettings(Table):
-    """Lengths are in m and conductivities in S/m. What is None follows from the body or the data."""
+    """Lengths are in m and conductivities in S/m. What is None follows from the data."""
 
     kind: Literal["smooth", "anomaly", "uniform", "positive"] = "smooth"
     length: Positive | None = None

@@ -41,7 +41,8 @@ class Recording:
         """What to tell the user if the frames are `changing`."""
         return (
             f"The {self.frames} frames of {self.source} differ by more than noise, so they are not "
-            'averaged. For an image, choose under [data] or [reference]: frames = N, [first, last] or "all". '
+            "averaged. For an image, choose under [data] or [reference]: frames = N, "
+            '[first, last] or "all". '
             "If they are columns of other things, choose columns there."
         )
 
@@ -57,7 +58,7 @@ class Recording:
             if found.shape != expected.shape or np.abs(found - expected).max() > tolerance:
                 raise InputError(
                     f"{reference.source}: expected a reference with the protocol of {self.source}, "
-                    f"but its {name} (shape {found.shape}) differ from those (shape {expected.shape})"
+                    f"but its {name} {found.shape} differ from that one's {expected.shape}"
                 )
         present = present & np.isfinite(reference.voltages)
         if not (self.voltages[present].any() and reference.voltages[present].any()):

@@ -55,7 +55,7 @@ class Source(Table):
 
     @property
     def volts(self) -> float:
-        """What one of the file's numbers is worth at the electrodes. An unknown gain counts as 1."""
+        """What one of the file's numbers is worth at the electrodes. An unknown gain is 1."""
         return VOLTS[self.units] / (self.gain or 1.0)
 
 

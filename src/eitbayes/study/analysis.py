@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from eitbayes.setup.prior import PriorSettings
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
 from eitbayes.study.inspection import Inspection
-from eitbayes.study.load import load_noise
+from eitbayes.study.load import ARRAY_NAMES, load_noise
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Analysis:
         self.prior_settings = prior_settings(setup, prior)
         self._own_prior = prior if isinstance(prior, Prior) else None
         self.setup = setup and setup.model_copy(update={"prior": self.prior_settings})
-        files = all(Path(each.source).is_file() for each in (recording, reference) if each)
+        files = all(each.source not in ARRAY_NAMES for each in (recording, reference) if each)
         # Whether one command could do the same.
         self.repeatable = bool(setup and files and not self._own_prior)
         self.repeatable &= noise is None and contact_impedance is None
@@ -70,33 +69,25 @@ class Analysis:
             self.contacts = contact_impedances(contact_impedance, len(recording.mesh.electrodes))
         noise = load_noise(recording) if noise is None else noise
         stated = noise.fit.errors.stated if isinstance(noise, FrozenNoise) else noise
-        # Stated noise covers a stated set of readings.
         self.inspection = found = Inspection(
             recording, reference, self.contacts, stated is not None
         )
-        self.units, self.fitter = found.units, found.fitter()
-        self._voltages = found.pairing.voltages[found.present]
-        self._empty = (
-            None if found.pairing.reference is None else found.pairing.reference[found.present]
-        )
-        self._faults = found.faults or (
-            found.pairing.notes if found.pairing.leaks and not reference else []
-        )
-        # Readings that cannot come from the set-up get no image, only the simplest fit to show them by.
-        self.use(
-            self.fitter.fit(self._voltages, partial(self._build, _UNIFORM), self._empty)
-            if self._faults
-            else self._fit(noise)
-        )
+        self.units, self.fitter, pairing = found.units, found.fitter(), found.pairing
+        self._voltages = pairing.voltages[found.present]
+        self._empty = None if pairing.reference is None else pairing.reference[found.present]
+        self._faults = found.faults or (pairing.notes if pairing.leaks and not reference else [])
+        if self._faults:  # There will be no image, so the simplest fit serves to show the misfit.
+            self.use(self.fitter.fit(self._voltages, partial(self._build, _UNIFORM), self._empty))
+        else:
+            self.use(self._fit(noise))
 
     def use(self, fit: Fit) -> None:
         """Make `fit` the one that is judged and reported."""
-        verdict = judge(fit, self._voltages)
-        causes = self._faults or verdict.causes or self.inspection.range_faults(fit.background)
+        relative, verdict = self.units == "relative", judge(fit, self._voltages)
+        self.quantities = Quantities(fit, relative, self.prior_settings.object_factor)
+        background = fit.background if relative else self.quantities.of(fit.mode)["background"]
+        causes = self._faults or verdict.causes or self.inspection.range_faults(float(background))
         self.fit, self.verdict = fit, verdict._replace(causes=causes)
-        self.quantities = Quantities(
-            fit, self.units == "relative", self.prior_settings.object_factor
-        )
 
     def sensitivity(self) -> dict[str, Array]:
         """How the MAP moves when the prior's length or contrast is halved or doubled."""
@@ -133,7 +124,7 @@ class Analysis:
 
 
 def prior_settings(setup: Setup | None, prior: PriorLike | None) -> PriorSettings:
-    """The set-up's [prior] table, with the changes that `prior` asks for. A user's own is checked."""
+    """The set-up's [prior] table, as changed by `prior`. A user's own prior is checked."""
     table = setup.prior.model_dump(exclude_unset=True) if setup else {}
     if isinstance(prior, Prior):
         check_prior(prior)

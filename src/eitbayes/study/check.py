@@ -26,7 +26,7 @@ CHECK_FILES = ("check.png", "check.json")
 
 @dataclass(frozen=True)
 class Check:
-    """What was understood of a recording, what was mended (`notes`), and what cannot be (`faults`)."""
+    """What was understood, what was mended (`notes`), and what cannot be (`faults`)."""
 
     understood: dict[str, str]
     background: float  # of the best uniform body: the reference's, if there is one
@@ -79,7 +79,9 @@ def check(
     """The check that `reconstruct` starts with. The arguments are the same."""
     recording, empty = load_pair(data, setup, reference, protocol)
     with resources(progress):
-        found = Inspection(recording, empty, recording.setup and recording.setup.known_contacts)
+        found = Inspection(
+            recording, empty, recording.setup.known_contacts if recording.setup else None
+        )
         body = found.uniform_body()
     understood = _understood(found, body)
     notes = found.notes + [
@@ -94,38 +96,33 @@ def check(
 
 
 def _understood(found: Inspection, body: Fit) -> dict[str, str]:
-    recording, protocol = found.recording, found.recording.protocol
+    recording, protocol, errors = found.recording, found.recording.protocol, body.errors
     sigma, contacts, _ = (each[0] for each in body.body)
-    readings, units = body.errors.readings, recording.units
-    frames = f"{recording.frames} in the file"
-    if recording.frames > 1:
-        frames += (
-            "; the first is checked"
-            if recording.changing
-            else f"; the mean of {recording.averaged} is used"
-        )
-    strongest = np.abs(protocol.currents).max()
-    currents = "" if units == "relative" else f" of up to {strongest:.3g} A"
-    unit = {"S/m": "S/m", "S": "S (conductivity times the unknown depth)"}.get(units)
-    of = "reference" if found.reference else "recording"
-    contact = f"{np.median(contacts):.2g} ohm m" + "^2" * (units == "S/m") + " (median)"
-    if units == "relative" or not body.errors.readout.has_driven:
+    size, units, breach = rms(errors.readings), recording.units, found.data.reciprocity
+    source = "reference" if found.reference else "recording"
+    depth = " (conductivity times the unknown depth)" * (units == "S")
+    background = f"{sigma[0]:.4g} {units}{depth}, from the {source}. Wrong units would fit as well!"
+    contact = f"{np.median(contacts):.2g} ohm m{'^2' * (units == 'S/m')} (median)"
+    patterns = f"{protocol.shape[0]} patterns of up to {np.abs(protocol.currents).max():.3g} A"
+    if units == "relative":
+        background = "not known, since the current or the gain is not"
+        patterns = f"{protocol.shape[0]} patterns"
+    elif found.pairing.leaks:
+        background = "withheld, since current leaves the plane"
+    if units == "relative" or not errors.readout.has_driven:
         contact = "not determined by these readings"
-    noise = rms(np.sqrt(body.errors.instrument.noise.variance)) / rms(readings)
-    breach = found.data.reciprocity
+    used = "the first is checked" if recording.changing else f"{recording.averaged} used"
     return {
-        "BACKGROUND": f"{sigma[0]:.4g} {unit}, from the {of}. Is that right? Wrong units fit perfectly"
-        if unit and not found.pairing.leaks
-        else "withheld: "
-        + ("current leaves the plane" if unit else "the current or the gain is unknown"),
-        "Frames": frames,
+        "BACKGROUND": background,
+        "Frames": f"{recording.frames} in the file, {used}",
         "Electrodes": str(protocol.electrode_count),
-        "Protocol": f"{protocol.shape[0]} patterns{currents}; {found.present.sum()} of {(~protocol.missing).sum()} readings are used, "
-        f"{(protocol.driven & found.present).sum()} of them on driven electrodes",
+        "Protocol": patterns,
+        "Readings": (
+            f"{found.present.sum()} of {(~protocol.missing).sum()} used, "
+            f"{(protocol.driven & found.present).sum()} of them on driven electrodes"
+        ),
         "Contacts": contact,
-        "Noise": f"{noise:.2%} of the rms reading, gain errors included",
-        "Reciprocity": "the protocol cannot test it"
-        if breach is None
-        else f"median breach {breach:.2%}",
-        "Uniform fit": f"misses the {of} by {rms(body.residual) / rms(readings):.1%}; objects and shapes do that too",
+        "Noise": f"{rms(np.sqrt(errors.instrument.noise.variance)) / size:.2%} of the rms reading",
+        "Reciprocity": "cannot be tested" if breach is None else f"median breach {breach:.2%}",
+        "Uniform fit": f"misses the {source} by {rms(body.residual) / size:.1%}",
     }

@@ -45,7 +45,7 @@ def compare(
     flexible = posterior(data, setup, reference, prior="smooth", **model)
     if flexible.causes:
         raise MisfitError("the model does not fit. " + " ".join(flexible.causes))
-    frozen = model | {"noise": flexible.noise}
+    frozen: dict[str, Any] = model | {"noise": flexible.noise}
     found = [
         posterior(data, setup, reference, prior=prior, **frozen).log_evidence(seed, progress)
         for prior in named.values()

@@ -28,31 +28,28 @@ class Inspection:
     """Screens a recording and its reference, and prepares the readings to fit.
 
     `notes` say what was mended. If there are `faults`, the readings cannot come from the set-up.
-    With `keep_all`, no reading is left out unasked.
+    Stated noise belongs to the readings `as_stated`: none is then left out or rescaled unasked.
     """
 
     def __init__(
         self, recording: Recording, reference: Recording | None,
-        contacts: Array | None = None, keep_all: bool = False,
+        contacts: Array | None = None, as_stated: bool = False,
     ):  # fmt: skip
         self.recording, self.reference, self._contacts = recording, reference, contacts
+        self._as_stated = as_stated
         recording.shared_with(reference)
         setup = recording.setup
         self._solver = ResistanceMap(recording.mesh, order=2)
         self._resistances = uniform_resistances(recording.mesh, self._solver)
-        self.data = self._screen(recording, setup.data if setup else Source(), keep_all)
+        self.data = self._screen(recording, setup.data if setup else Source())
         self.notes, self.faults = list(self.data.notes), list(self.data.faults)
         self._uniform_source = self.data
         if reference is None:
             self.pairing = unpaired(self.data)
         else:
-            self._pair_with(
-                self._screen(reference, setup.reference_source if setup else Source(), keep_all)
-            )
+            self._pair_with(self._screen(reference, setup.reference_source if setup else Source()))
         self.notes += self.pairing.notes
         self.present = ~np.isnan(self.pairing.voltages)
-        if not self.present.any():
-            raise InputError("no readings are left that the recording and its reference both have")
         self.units = "relative" if self.pairing.ratio or self.pairing.leaks else recording.units
 
     def fitter(self) -> Fitter:
@@ -64,12 +61,14 @@ class Inspection:
         ]
         # A ratio rescales the readings, so their scatter as recorded no longer applies.
         least = np.sum(known, axis=0)[self.present] if known and not self.pairing.ratio else 0.0
-        return self._fitter(self.present, least)
+        return self._fitter(self._uniform_source, self.present, least)
 
     def uniform_body(self) -> Fit:
-        """The best uniform body for the reference as recorded or, if there is none, for the recording."""
+        """The best uniform body for the reference or, if there is none, for the recording."""
         voltages = self._uniform_source.voltages
-        return self._fitter(~np.isnan(voltages)).fit_uniform(voltages[~np.isnan(voltages)])
+        return self._fitter(self._uniform_source, ~np.isnan(voltages)).fit_uniform(
+            voltages[~np.isnan(voltages)]
+        )
 
     def range_faults(self, background: float) -> list[str]:
         """Wrong units fit perfectly, so only the set-up's `conductivity_range` can catch them."""
@@ -77,11 +76,12 @@ class Inspection:
         if not limits or self.recording.units == "relative" or limits[0] <= background <= limits[1]:
             return []
         return [
-            f"The background fits as {background:.3g} {self.recording.units}, outside conductivity_range "
+            f"The background fits as {background:.3g} {self.recording.units}, outside "
+            "conductivity_range "
             f"= {list(limits)}. Check the depth, the current, and units and gain under [data]."
         ]
 
-    def _screen(self, recording: Recording, source: Source, keep_all: bool) -> Screening:
+    def _screen(self, recording: Recording, source: Source) -> Screening:
         count = recording.protocol.electrode_count
         if (
             max(
@@ -91,20 +91,21 @@ class Inspection:
         ):
             raise InputError(f"exclude, keep: expected electrodes from 1 to {count}")
         return screen(
-            recording, self._resistances, source.exclude, "all" if keep_all else source.keep
+            recording, self._resistances, source.exclude, "all" if self._as_stated else source.keep
         )
 
     def _pair_with(self, empty: Screening) -> None:
         setup = self.recording.setup
-        mode, self._uniform_source = setup and setup.reference.mode, empty
+        mode, self._uniform_source = setup.reference.mode if setup else None, empty
+        mode = mode or ("subtraction" if self._as_stated else None)
         self.pairing = pair(self.data, empty, mode)
         self.notes += [
             f"In the reference: {note}" for note in empty.notes if note not in self.notes
         ]
         if not empty.faults and is_subtracted(self.recording.voltages, empty.recording.voltages):
             self.faults = [
-                "The readings look like differences from which the reference is already subtracted. "
-                "Expected the readings themselves."
+                "The readings look like differences from which the reference is already "
+                "subtracted. Expected the readings themselves."
             ]
         elif empty.faults and not self.faults:
             self.faults = [
@@ -152,7 +153,7 @@ class Inspection:
     def _image(self, found: Screening) -> tuple[Array, list[Array]]:
         """One recording's own MAP: its log contrast at the probes, and its objects' centres."""
         settings, present = PriorSettings(), ~np.isnan(found.voltages)
-        fit = self._fitter(present).fit(
+        fit = self._fitter(found, present).fit(
             found.voltages[present], partial(settings.build, self.recording.mesh)
         )
         quantities = Quantities(fit, True, settings.object_factor)
@@ -161,8 +162,14 @@ class Inspection:
             each.centre[0] for each in quantities.objects(values)
         ]
 
-    def _fitter(self, present: Mask, least_variance: Array | float = 0.0) -> Fitter:
-        readout, mesh = Readout(self.recording.protocol, present), self.recording.mesh
-        return Fitter(
-            mesh, self._solver, readout, self._contacts, self.pairing.doubtful, least_variance
+    def _fitter(
+        self, found: Screening, present: Mask, least_variance: Array | float = 0.0
+    ) -> Fitter:
+        readout, background = (
+            Readout(self.recording.protocol, present),
+            1 / abs(found.compared().scale),
         )
+        return Fitter(
+            self.recording.mesh, self._solver, readout, background, self._contacts,
+            self.pairing.doubtful, least_variance,
+        )  # fmt: skip

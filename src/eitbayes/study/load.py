@@ -25,6 +25,7 @@ from eitbayes.study.rig import SetupLike, as_setup, mesh_of, protocol_of
 
 Data = str | PathLike[str] | ArrayLike | Recording
 
+ARRAY_NAMES = ("array", "reference array")  # the sources of recordings that came from no file
 # Past this the instrument's own phase lag, not the body, would set the real part.
 _LARGE_PHASE = np.radians(60)
 
@@ -42,9 +43,9 @@ def load(
     if setup is None:
         raise InputError("setup: expected a name, a file or a mesh to go with the readings")
     if isinstance(setup, Mesh):
-        return _record(data, "array", None, Source(), setup, protocol)
+        return _record(data, ARRAY_NAMES[0], None, Source(), setup, protocol)
     rig = as_setup(setup)
-    return _record(data, "array", rig, rig.data, mesh_of(rig), protocol)
+    return _record(data, ARRAY_NAMES[0], rig, rig.data, mesh_of(rig), protocol)
 
 
 def load_pair(
@@ -53,17 +54,13 @@ def load_pair(
     """A recording and its reference, which the set-up may find in the same file."""
     recording = load(data, setup, protocol)
     rig = recording.setup
-    if (
-        reference is None
-        and rig
-        and rig.reference_in_same_file
-        and isinstance(data, str | PathLike)
-    ):
-        reference = _split_name(data)[0]
+    in_file = isinstance(data, str | PathLike) and rig is not None and rig.reference_in_same_file
+    if reference is None and in_file:
+        reference = _split_name(str(data))[0]
     if reference is None or isinstance(reference, Recording):
         return recording, reference
     source = rig.reference_source if rig else Source()
-    empty = _record(reference, "reference array", rig, source, recording.mesh, protocol, recording)
+    empty = _record(reference, ARRAY_NAMES[1], rig, source, recording.mesh, protocol, recording)
     return recording, empty
 
 
@@ -73,7 +70,7 @@ def load_noise(recording: Recording) -> Noise | None:
         return None
     table, source = recording.setup.noise, recording.setup.data
     if table.frames:
-        frames = _frames(
+        _, frames = _frames(
             read(Path(table.frames), Source()), table.frames, source.form, recording.protocol
         )
         return Noise.from_frames(frames.real * source.volts, recording.averaged)
@@ -121,60 +118,64 @@ def _record(
     except InputError as error:
         raise InputError(f"{name} does not match the set-up: {error}") from None
     form = found.form or source.form
-    frames = _frames(found, name, form, protocol, None if own else mesh)
+    stored, frames = _frames(found, name, form, protocol, None if own else mesh)
     count, asked = len(frames), source.frames
     frames = frames[select(None if asked == "all" else asked, count, "frames")]
-    if not np.nan_to_num(frames).any():
-        raise InputError(f"{name}: expected voltages, but every reading is zero or missing")
     real = _real(frames, source.part)
+    _require_signal(real, name)
     changing = asked is None and count > 1 and frames_change(real, protocol)
     used = slice(1) if changing else slice(None)
-    mean = average(real[used])
+    mean, variance = average(real[used])
+    _require_signal(mean, name)
+    magnitudes = form == "magnitudes" or source.part == "magnitude"
     unknown_current = own is None and setup and setup.protocol and setup.protocol.current is None
     units = "S" if setup and setup.body.depth is None else "S/m"
+    if unknown_current or source.gain is None or not found.gain_known:
+        units = "relative"
+    open_phase = np.iscomplexobj(frames) and source.part is None
+    rearrangeable = own is None and form != "electrode voltages"
     return Recording(
-        mean.value * source.volts, protocol, mesh,
-        "relative" if unknown_current or source.gain is None or not found.gain_known else units,
-        setup, name, found.notes, frames=count, averaged=len(real[used]), changing=changing,
-        variance=None if mean.variance is None else mean.variance * source.volts**2,
-        phasors=average(frames[used]).value if np.iscomplexobj(frames) and not source.part else None,
-        magnitudes=form == "magnitudes" or source.part == "magnitude",
-        as_stored=None if own or form == "electrode voltages" else _real(first_frames(_matching(found, protocol))[None], source.part)[0],
+        np.abs(mean * source.volts) if magnitudes else mean * source.volts,
+        protocol, mesh, units, setup, name, found.notes,
+        frames=count, averaged=len(real[used]), changing=changing, magnitudes=magnitudes,
+        variance=None if variance is None else variance * source.volts**2,
+        phasors=average(frames[used]).value if open_phase else None,
+        as_stored=_real(first_frames(stored)[None], source.part)[0] if rearrangeable else None,
     )  # fmt: skip
+
+
+def _require_signal(voltages: Values, name: str) -> None:
+    if not (np.abs(voltages) > 0).any():
+        raise InputError(f"{name}: expected voltages, but every reading is zero or missing")
 
 
 def _frames(
     found: Readings, name: str, form: str | None, protocol: Protocol, mesh: Mesh | None = None
-) -> Values:
-    """(frame, patterns, readings). Given the `mesh`, an error suggests a protocol that fits."""
+) -> tuple[Values, Values]:
+    """The numbers that fit the protocol, as stored and as (frame, patterns, readings).
+
+    Given the `mesh`, an error suggests a protocol that they would fit.
+    """
     single_ended = form == "electrode voltages"
     taken = np.ones(protocol.currents.shape, dtype=bool) if single_ended else ~protocol.missing
-    try:
-        layouts = (arrange(each, taken) for each in (found.values, *found.alternatives))
-        frames = next((each for each in layouts if each is not None), None)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    if frames is None:
-        hint = suggest_by_count(found.values, mesh) if mesh and not single_ended else None
-        raise InputError(
-            f"{name}: {expectation(taken)}, found {found.values.size} numbers in the shape "
-            f"{found.values.shape}. {hint or 'Check [electrodes], [protocol], and the rows and columns of [data]'}"
-        )
-    if not single_ended:
-        return frames
-    lost = np.einsum("fpl,prl->fpr", np.isnan(frames), protocol.weights != 0) | protocol.missing
-    return np.where(
-        lost, np.nan, np.einsum("fpl,prl->fpr", np.nan_to_num(frames), protocol.weights)
+    for stored in (found.values, *found.alternatives):
+        try:
+            frames = arrange(stored, taken)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        if frames is not None:
+            return stored, _differences(frames, protocol) if single_ended else frames
+    hint = suggest_by_count(found.values, mesh) if mesh and not single_ended else None
+    raise InputError(
+        f"{name}: {expectation(taken)}, found {found.values.size} numbers in the shape "
+        f"{found.values.shape}. {hint or 'Check the protocol, and rows and columns under [data]'}"
     )
 
 
-def _matching(found: Readings, protocol: Protocol) -> Values:
-    """The one of a table's layouts that was used."""
-    layouts = (found.values, *found.alternatives)
-    return next(
-        (each for each in layouts if arrange(first_frames(each), ~protocol.missing) is not None),
-        found.values,
-    )
+def _differences(electrode_voltages: Values, protocol: Protocol) -> Values:
+    lost = np.einsum("fpl,prl->fpr", np.isnan(electrode_voltages), protocol.weights != 0)
+    readings = np.einsum("fpl,prl->fpr", np.nan_to_num(electrode_voltages), protocol.weights)
+    return np.where(lost | protocol.missing, np.nan, readings)
 
 
 def _real(frames: Values, part: str | None) -> Values:

@@ -1,12 +1,15 @@
 """The options of a run."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from eitbayes.errors import InputError
 from eitbayes.inference.samplers import SAMPLERS
 from eitbayes.montecarlo.run import MIN_DRAWS
 from eitbayes.setup.table import Positive, Table
+
+_MAX_DRAWS = 200_000
 
 
 class Options(Table):
@@ -19,3 +22,11 @@ class Options(Table):
     draws: Annotated[int, Field(ge=MIN_DRAWS, le=100_000)] | None
     max_time: Positive
     sensitivity: bool
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.sampler and self.method != "mcmc":
+            raise InputError(f"a sampler needs the method mcmc, found {self.method}")
+        if self.method == "mcmc" and self.chains * (self.draws or 0) > _MAX_DRAWS:
+            raise InputError(f"expected up to {_MAX_DRAWS} draws in all chains together")
+        return self

@@ -73,7 +73,7 @@ class OpenPosterior:
         return self._batched(self._posterior.log_density_and_gradient, position)
 
     def conductivity(self, position: ArrayLike, points: ArrayLike | None = None) -> Array:
-        """(..., P) in the recording's units, at points (P, d) in m: by default the cells' centres."""
+        """(..., P) in the recording's units, at points (P, d) in m: by default cells' centres."""
         theta, analysis = self._posterior.box.parameters(self._checked(position)), self._analysis
         places = (
             analysis.recording.mesh.cell_centres

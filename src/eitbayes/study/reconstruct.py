@@ -71,8 +71,6 @@ def reconstruct(
         | {"max_time": max_time, "sensitivity": sensitivity},
         "options",
     )
-    if sampler and options.method != "mcmc":
-        raise InputError(f"a sampler needs the method mcmc, found {method}")
     if (weights is not None or penalty) and options.method != "least-squares":
         raise InputError(f"weights and a penalty need the method least-squares, found {method}")
     recording, empty = load_pair(data, setup, reference, protocol)

@@ -14,7 +14,7 @@ from eitbayes.progress import COMPILING, Progress, Status
 
 @contextmanager
 def resources(progress: Progress) -> Iterator[Mapper]:
-    """A map over all cores. BLAS keeps to one thread, so that no rounding depends on their number."""
+    """A map over all cores. BLAS keeps to one thread, so no rounding depends on their number."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with (
         threadpool_limits(1),

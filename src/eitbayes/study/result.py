@@ -1,6 +1,7 @@
 """The public result."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,7 +63,7 @@ class Result(Record):
         """Write result.nc, report.html and summary.json."""
         tree, report, summary = _files(folder)
         text = json.dumps(self.summary, indent=2) + "\n"
-        writers = {
+        writers: dict[Path, Callable[[Path], object]] = {
             tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
             report: self._write_page,
             summary: lambda path: path.write_text(text, encoding="utf-8"),

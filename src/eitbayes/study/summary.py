@@ -96,7 +96,7 @@ def _anomaly(analysis: Analysis, estimate: Estimate) -> dict[str, Any] | None:
     draws = pooled(estimate.values or analysis.quantities.of(analysis.fit.mode))
     if "anomaly_radius" not in draws:
         return None
-    found = {}
+    found: dict[str, Any] = {}
     for name in ("centre", "radius", "conductivity"):
         if name == "radius" and analysis.inspection.pairing.leaks:
             found |= {"radius": None, "radius_interval": None}

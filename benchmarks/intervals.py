@@ -1,8 +1,8 @@
 """How often the 90% intervals of a default run hold the truth.
 
-    python benchmarks/coverage.py smooth     # fields drawn from the default prior
-    python benchmarks/coverage.py sharp      # one to three sharp discs, which it does not expect
-    python benchmarks/coverage.py anomaly    # one disc, under --prior anomaly
+    python benchmarks/intervals.py smooth     # fields drawn from the default prior
+    python benchmarks/intervals.py sharp      # one to three sharp discs, which it does not expect
+    python benchmarks/intervals.py anomaly    # one disc, under --prior anomaly
 
 The truths are simulated with quadratic elements on a finer mesh, with contacts that differ and
 are unknown, 2% gain errors and 0.3% noise. The replicates take turns: with a reference and

@@ -1,0 +1,96 @@
+"""The MAP, found together with the error levels and the correction of the mesh."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from eitbayes.arrays import Array
+from eitbayes.inference.climb import (
+    annealed,
+    best_start,
+    gauss_newton_step,
+    is_blocked,
+    may_have_modes,
+)
+from eitbayes.inference.errors import Errors
+from eitbayes.linalg.dense import whitener
+from eitbayes.model.posterior import Posterior, prior_expansion
+from eitbayes.model.predictor import Predictor
+
+_MAX_ITERATIONS = 200
+_MAX_LEVEL_UPDATES = 25
+# Gains in log density. A few unknowns are cheap to pin down closely.
+_SETTLED_EVIDENCE = 0.5
+_SETTLED_FEW, _SETTLED_MANY, _MANY = 1e-4, 0.05, 30
+
+
+class Mode(NamedTuple):
+    """The first fields of a `Fit`."""
+
+    posterior: Posterior
+    theta: Array
+    settled: bool
+    errors: Errors
+    offset: Array
+
+
+def find_mode(
+    predictor: Predictor, theta: Array, errors: Errors, accurate_model: Callable[[Array], Array],
+    frozen: bool,
+) -> Mode:  # fmt: skip
+    """Gauss–Newton steps from θ, between which the error levels are refitted unless `frozen`.
+
+    The predictor is corrected by its difference from `accurate_model` at the latest θ.
+    """
+    baseline = 0.0 if errors.baseline is None else errors.baseline
+    tolerance = _SETTLED_FEW if predictor.size < _MANY else _SETTLED_MANY
+    searching, gain, evidence_gain = may_have_modes(predictor.box), np.inf, np.inf
+    for iteration in range(_MAX_ITERATIONS):
+        packed, jacobian = predictor.linearise(theta)
+        accurate = accurate_model(theta)
+        offset = accurate - packed - baseline
+        moving, evidence_gain = max(gain, evidence_gain) > _SETTLED_EVIDENCE, 0.0
+        if moving and not frozen and iteration < _MAX_LEVEL_UPDATES:
+            errors = errors.rescaled(packed + offset)
+            if errors.model_error and searching:
+                errors = replace(errors, model_error=errors.model_error.around(accurate))
+            elif errors.model_error:
+                errors, evidence_gain = _refit_levels(errors, predictor, theta, accurate, jacobian)
+        posterior = Posterior(predictor, errors.likelihood(offset))
+        if searching:
+            theta, searching = best_start(posterior, theta, np.random.default_rng(0)), False
+            continue
+        theta, gain = gauss_newton_step(posterior, theta, packed, jacobian)
+        if gain < tolerance and evidence_gain < _SETTLED_EVIDENCE:
+            break
+    errors = replace(errors, unresolved=_unresolved(predictor, theta, jacobian))
+    if errors.unresolved is not None:
+        posterior = Posterior(predictor, errors.likelihood(offset))
+    if not posterior.has_gradient or is_blocked(posterior, theta, packed, jacobian):
+        return Mode(posterior, annealed(posterior, theta), True, errors, offset)
+    return Mode(posterior, theta, gain < tolerance, errors, offset)
+
+
+def _unresolved(predictor: Predictor, theta: Array, jacobian: Array) -> Array | None:
+    size = predictor.prior.size
+    spread = predictor.prior.parameterisation.mesh_error(theta[:size])
+    return jacobian[:, :size] * spread if spread.any() else None
+
+
+def _refit_levels(
+    errors: Errors, predictor: Predictor, theta: Array, packed: Array, jacobian: Array
+) -> tuple[Errors, float]:
+    """The model's error that best explains what the linearised prior cannot."""
+    assert errors.model_error is not None
+    gradient, curvature = prior_expansion(predictor, theta)
+    root = whitener(curvature + np.diag(predictor.box.spread_precision))
+    projection = errors.readout.projection
+    whitened = projection @ jacobian @ root.T
+    predicted = packed if errors.baseline is None else packed - errors.baseline
+    residual = errors.instrument.reduction.estimate - projection @ predicted
+    model_error, gain = errors.model_error.refitted(
+        packed, residual - whitened @ (root @ gradient), whitened @ whitened.T
+    )
+    return replace(errors, model_error=model_error), gain
