@@ -179,3 +179,24 @@ def test_a_prior_with_no_gradient_is_annealed_to_its_map():
     prior = eb.Prior(Sharp(eb.cell_basis(data.mesh), [0, 0.5], [-0.09, 0.05], [0.09, 2]))
     found = eb.reconstruct(data, prior=prior, method="map").arrays("map", "parameters")[0]
     assert found == pytest.approx([0.03, 0.2], rel=0.15)
+
+
+def test_a_factor_of_ones_own():
+    class Edges(eb.Factor):
+        """A Laplace density on the jump between two coefficients, slightly rounded."""
+
+        def log_density(self, sigma):
+            return -np.hypot(sigma[:, 0] - sigma[:, 1], 1e-3) / 0.02
+
+        def gradient(self, sigma):
+            jump = sigma[:, :1] - sigma[:, 1:]
+            return -jump / np.hypot(jump, 1e-3) / 0.02 * [1, -1]
+
+    halves = eb.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]], [[[0, 3]], [[1, 2]]])
+    prior = eb.Prior(eb.Coefficients(eb.cell_basis(halves), 1, 3), [Edges()])
+    jumps = np.diff(eb.prior_draws(halves, prior, 3200).variables["conductivity"]).reshape(
+        16, -1, 1
+    )
+    grid = np.linspace(-2, 2, 100_001)
+    density = np.exp(-np.hypot(grid, 1e-3) / 0.02) * (2 - np.abs(grid))
+    assert_within_error(np.abs(jumps), np.average(np.abs(grid), weights=density))

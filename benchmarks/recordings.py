@@ -1,0 +1,128 @@
+"""Every public tank recording through `eitbayes run`, with default settings.
+
+    python benchmarks/recordings.py ../shared/data [kit4] [kit4-absolute] [ktc2023] [other]
+
+The places of objects are model-labelled from photographs (good to about 1 cm), or inferred.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from timing import eitbayes
+
+import eitbayes as eb
+
+SETUPS = Path(__file__).parents[1] / "examples" / "setups"
+R, C = "resistive", "conductive"
+KIT4 = {
+    "1_0": [],
+    "1_1": [(R, 0.000, 0.065)],
+    "1_2": [(C, -0.007, 0.039)],
+    "1_3": [(C, -0.012, 0.048)],
+    "1_4": [(C, -0.008, 0.042)],
+    "2_1": [(R, -0.060, -0.028), (R, 0.054, 0.032)],
+    "2_2": [(R, -0.058, -0.030), (R, -0.032, 0.081)],
+    "2_3": [(C, 0.037, -0.067), (C, 0.065, 0.058)],
+    "3_1": [(R, -0.063, 0.014), (R, 0.019, 0.069), (R, 0.051, -0.037)],
+    "3_2": [(R, -0.073, 0.039), (R, 0.058, 0.070), (R, 0.038, -0.069)],
+    "4_1": [(C, -0.014, 0.094), (R, 0.043, -0.041)],
+    "5_2": [(C, -0.006, 0.077), (C, 0.068, -0.022), (R, -0.050, -0.035)],
+}
+# In the frames that the example set-ups assume.
+OTHER = [
+    ("manchester", "manchester/metal_1.txt", "water_1.txt", [(C, 0, 0.057)]),
+    ("manchester", "manchester/plastic_1.txt", "water_1.txt", [(R, 0, 0.057)]),
+    ("sciospec", "sciospec/2025/setup_00100.eit", "setup_00001.eit", [(R, 0.015, 0.037)]),
+    ("sciospec", "sciospec/2025/setup_00160.eit", "setup_00001.eit", [(R, 0.012, -0.059)]),
+    ("sciospec", "sciospec/2020/Frame_100.eit", "Frame_1.eit", [(R, -0.010, -0.049)]),
+    ("pyeidors", "tables/2026-03-14-21-38-31_1_10.00_55uA_1000Hz.csv", None, [(C, 0, 0.015)]),
+    ("semicolons", "tables/Vobj1.csv", "v_ref.csv", [(R, 0, 0)]),
+    ("act3", "act3/ACT2000r.txt", None, None),
+]
+CHEST = {
+    "heart": [0.005, -0.07],
+    "lung": [-0.08, 0.02],
+    "other lung": [0.08, 0.02],
+    "saline": [0, 0.135],
+}
+
+
+def cases(data):
+    kit4 = [
+        ("kit4", f"kit4/datamat_{name}.mat", "datamat_1_0.mat", truth)
+        for name, truth in KIT4.items()
+    ]
+    groups = {
+        "kit4": kit4,
+        "kit4-absolute": [(setup, file, None, truth) for setup, file, _, truth in kit4],
+        "ktc2023": [
+            ("ktc2023", f"ktc2023/level{level}/data.mat", "ref.mat", None) for level in range(1, 8)
+        ],
+        "other": [(SETUPS / f"{setup}.toml", *rest) for setup, *rest in OTHER],
+    }
+    return {
+        name: [
+            (setup, data / file, empty and (data / file).with_name(empty), truth)
+            for setup, file, empty, truth in rows
+        ]
+        for name, rows in groups.items()
+    }
+
+
+def compare(objects, truth):
+    if truth is None:
+        return f"{len(objects)} objects"
+    gaps = [
+        min(
+            (
+                np.hypot(*np.subtract(each["centre"], place))
+                for each in objects
+                if each["kind"] == kind
+            ),
+            default=np.inf,
+        )
+        for kind, *place in truth
+    ]
+    return (
+        f"{len(objects)} of {len(truth)} objects, at most {100 * max(gaps, default=0):.1f} cm off"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("groups", nargs="*")
+    options = parser.parse_args()
+    groups = cases(options.data)
+    for group in options.groups or groups:
+        for setup, file, empty, truth in groups[group]:
+            with tempfile.TemporaryDirectory() as out:
+                run = eitbayes(
+                    "run",
+                    file,
+                    "--setup",
+                    setup,
+                    "--out",
+                    out,
+                    *["--reference", empty] * bool(empty),
+                )
+                summary = json.loads(Path(out, "summary.json").read_text())
+                found = compare(summary["objects"], truth)
+                if "act3" in file.parts:
+                    values = eb.Result.open(out).at(list(CHEST.values()))
+                    for name, *numbers in zip(
+                        CHEST, *map(values.get, ("mean", "lower", "upper")), strict=True
+                    ):
+                        found += "; {} {:.2f} [{:.2f}, {:.2f}]".format(name, *numbers)
+            print(
+                f"{group:13} {'/'.join(file.parts[-2:])[:24]:24} status {run.status} {run.seconds:5.1f} s "
+                f"{run.megabytes:4.0f} MB, error {summary['model_error']:.1%}, {found}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
