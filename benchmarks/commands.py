@@ -51,9 +51,7 @@ def commands(data, scratch):
         "map",
         environment={"NUMBA_CACHE_DIR": str(scratch / "cache")},
     )
-    print(
-        f"the first run takes {first.seconds - warm:.1f} s more; says so: {'Compiling' in first.stderr}"
-    )
+    print(f"first run: {first.seconds - warm:.1f} s more; says so: {'Compiling' in first.stderr}")
     show("run --prior anomaly, simulated", ["run", *rod, *out, "--prior", "anomaly"], 3)
     show(
         "run --prior anomaly, KIT4 1_1",

@@ -118,7 +118,8 @@ def main():
                     ):
                         found += "; {} {:.2f} [{:.2f}, {:.2f}]".format(name, *numbers)
             print(
-                f"{group:13} {'/'.join(file.parts[-2:])[:24]:24} status {run.status} {run.seconds:5.1f} s "
+                f"{group:13} {'/'.join(file.parts[-2:])[:24]:24} status {run.status} "
+                f"{run.seconds:5.1f} s "
                 f"{run.megabytes:4.0f} MB, error {summary['model_error']:.1%}, {found}",
                 flush=True,
             )

@@ -67,7 +67,7 @@ def test_a_size_preference_sets_the_anomalous_area():
 
 def test_tight_bounds_hold_without_clipping(recordings):
     result = eb.reconstruct(
-        recordings[0], reference=recordings[1], prior={"bounds": [0.2, 1.5], "spacing": 0.03}
+        recordings[0], reference=recordings[1], prior={"bounds": [0.2, 1.5], "spacing": 0.035}
     )
     assert result.converged
     draws = result.pooled("conductivity")

@@ -44,6 +44,7 @@ STYLES = {
     "header": lambda t: ",".join(f"V{k}" for k in range(t.shape[1])) + "\n" + as_text(t),
     "title": lambda t: "Tank 3, 12 May; 1 mA\n\n" + ",".join("V" * t.shape[1]) + "\n" + as_text(t),
     "trailing separator": lambda t: as_text(t, end=",\n"),
+    "labels": lambda t: as_text(t, end=",12:00:01\n"),
     "pandas": lambda t: pd.DataFrame(t).to_csv(index=len(t) > 1),
 }
 
@@ -72,6 +73,11 @@ def test_empty_rows(tmp_path, values, shape, separator):
         (
             lambda text: text.replace("\n", "\noops", 3).replace("\noops", "\n", 2),
             "line 4, column 1",
+        ),
+        (lambda text: text.replace(",", ",#DIV/0!", 1), "line 1, column 2"),
+        (
+            lambda text: "".join(line.split(",", 1)[1] for line in text.splitlines(True)),
+            "found 192",
         ),
         (lambda text: "no numbers here", "found none"),
     ],

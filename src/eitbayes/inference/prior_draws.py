@@ -43,7 +43,8 @@ def _chains(prior: Prior, rng: Generator) -> Array:
         return prior.log_density(theta, sigma), prior.gradient(theta, sigma)
 
     def check(positions: Array) -> mc.Diagnostics:
-        return mc.diagnose(positions[..., :: -(-prior.size // _MONITORED)])
+        # On half of the draws, so that those handed out are nearly independent.
+        return mc.diagnose(positions[:, positions.shape[1] // 2 :, :: -(-prior.size // _MONITORED)])
 
     kernel: Kernel
     if prior.has_gradient:

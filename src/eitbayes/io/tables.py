@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import TextIO
 
@@ -36,7 +36,7 @@ def read_spreadsheet(path: Path, source: Source) -> Readings:
         raise InputError(
             f"expected one sheet, or its name as [data] variable; found {list(sheets)}"
         )
-    text = sheets[names[0]].assign(end=None).to_csv(sep=";", header=False, index=False)
+    text = sheets[names[0]].to_csv(sep=";", header=False, index=False)
     return _read(lambda: io.StringIO(text), source)
 
 
@@ -59,11 +59,14 @@ def _read(reopen: Callable[[], TextIO], source: Source) -> Readings:
     if (filled.any(axis=1) & ~filled[:, width - 1]).any():
         with reopen() as file:
             _refuse_short_rows(islice(file, first, None), separator, width, first)
+    table = table.iloc[:, : max(width, *map(len, cells[first:]))]
     if source.rows:
         table = table[filled.any(axis=1)]
         table = table.iloc[select(source.rows, len(table), "rows")]
     if source.columns is None:
-        values = _numbers(table, first)
+        kinds = [_kinds(list(column)) for column in zip_longest(*cells[first:], fillvalue="")]
+        labels = [at for at, (numbers, text) in enumerate(kinds) if text and not numbers]
+        values = _numbers(table.drop(columns=labels), first)
         values = values[:, 1:] if width > 1 and _counts_up(values[:, 0]) else values
     else:
         values = _numbers(table.iloc[:, select(source.columns, width, "columns")], first)
@@ -113,14 +116,23 @@ def _first_row(rows: list[list[str]]) -> int:
     kinds = [_kinds(row) for row in rows]
     with_numbers = [text for numbers, text in kinds if numbers]
     if not with_numbers:
-        raise InputError("expected a table of numbers, found none. Is it text, saved as UTF-8?")
+        last = next((" ".join(row) for row in reversed(rows) if any(row)), "")
+        raise InputError(f"expected UTF-8 text with plain numbers, found none in {last!r:.40}")
     usual = sorted(with_numbers)[(len(with_numbers) - 1) // 2]
-    first = next(at for at, (numbers, text) in enumerate(kinds) if numbers and text <= usual)
+    first = next(
+        at
+        for at, (numbers, text) in enumerate(kinds)
+        if numbers and text <= max(usual, numbers // 4)
+    )
     labels = [cell for cell in rows[first] if cell]
     numbered = all(map(str.isdecimal, labels)) and _counts_up(np.array(labels, dtype=float))
     if len(with_numbers) > 1 and (numbered or rows[first] == ["", "0"]):
         return first + 1
-    while first > 0 and kinds[first - 1] == (0, 0):  # These may be missing readings.
+    # Rows above with no number, but shaped like the table's, may be missing readings.
+    while first > 0 and kinds[first - 1] in (
+        (0, 0),
+        (0, usual * (len(rows[first - 1]) == len(rows[first]))),
+    ):
         first -= 1
     return first
 
