@@ -10,10 +10,16 @@ from pathlib import Path
 import numpy as np
 from timing import eitbayes, measure
 
-import eitbayes as eb
-
 SETUP = Path(__file__).parents[1] / "examples" / "setups" / "semicolons.toml"
 ROD = '[[shapes]]\nshape = "circle"\ncentre = [0.05, 0.03]\nradius = 0.014\nconductivity = 0.1'
+WRITE = """
+import sys, pathlib, numpy as np, eitbayes as eb
+short, long, setup = map(pathlib.Path, sys.argv[1:])
+recording = eb.simulate({"background": 1.0}, setup)[0]
+frame = -recording.voltages[~recording.protocol.missing]
+np.savetxt(short, frame * np.random.default_rng(0).normal(1, 0.005, (10_000, 208)), "%.7g", ",")
+long.write_text(short.read_text() * 10)
+"""
 LOAD = """
 import sys, time, eitbayes.study.load as load
 start = time.perf_counter()
@@ -61,11 +67,8 @@ def commands(data, scratch):
 
 
 def tables(scratch):
-    recording = eb.simulate({"background": 1.0}, SETUP)[0]
-    frame = -recording.voltages[~recording.protocol.missing]
-    frames = frame * np.random.default_rng(0).normal(1, 0.005, (10_000, len(frame)))
-    np.savetxt(scratch / "frames.csv", frames, "%.7g", ",")
-    (scratch / "more.csv").write_text((scratch / "frames.csv").read_text() * 10)
+    # In a process of its own, since a child's peak memory starts from its parent's.
+    measure("-c", WRITE, scratch / "frames.csv", scratch / "more.csv", SETUP)
     for count, name in ((10_000, "frames.csv"), (100_000, "more.csv")):
         run = measure("-c", LOAD, scratch / name, SETUP)
         print(

@@ -1,12 +1,13 @@
 """Progress, messages and exit statuses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
+from eitbayes.cli.printer import printer
 from eitbayes.errors import EitBayesError, InputError, MisfitError
 from eitbayes.progress import COMPILING, Progress, Status
 
@@ -55,8 +56,18 @@ def progress_bar() -> Iterator[Progress]:
         yield show
 
 
-def conclude(result: "Result", report: Path) -> None:
-    """Print the verdict and where the report is, and exit accordingly."""
-    typer.echo(f"{result}\nReport: {report}")
+@contextmanager
+def analysis(out: Path, overwrite: bool) -> Iterator[tuple[Progress, Callable[["Result"], None]]]:
+    """Gives a progress bar, and a function for the result. Then saves it, prints it, and exits."""
+    results: list[Result] = []
+    with printer() as start_page, progress_bar() as progress:
+        from eitbayes.study.result import REPORT_FILE, check_folder
+
+        check_folder(out, overwrite)
+        yield progress, results.append
+        progress(Status("Writing the report"))
+        result = results[0]
+        result.save(out, overwrite, page=start_page(result))
+    typer.echo(f"{result}\nReport: {out / REPORT_FILE}")
     if not result.has_answer:
         raise typer.Exit(NOT_CONVERGED if result.fits else DOES_NOT_FIT)

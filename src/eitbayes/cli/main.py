@@ -1,8 +1,5 @@
 """The commands. Heavy modules are imported inside them, so that --help is quick."""
 
-import atexit
-import gc
-import os
 import sys
 from itertools import count
 from pathlib import Path
@@ -11,8 +8,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from eitbayes.cli.console import DOES_NOT_FIT, conclude, plain_errors, progress_bar
-from eitbayes.progress import Status
+from eitbayes.cli.console import DOES_NOT_FIT, analysis, plain_errors, progress_bar
+from eitbayes.cli.printer import settle_interpreter
 
 app = typer.Typer(
     add_completion=False,
@@ -38,11 +35,7 @@ def main() -> None:
 
     Exit statuses: 0 done, 2 bad input, 3 not converged, 4 the model does not fit.
     """
-    # The libraries make a million lasting objects. Scanning them again and again costs 0.5 s.
-    gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
-    # BLAS is held to one thread anyway, and starting the others costs time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    settle_interpreter()
     # Units and names are not ASCII, and a pipe's encoding may be.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
@@ -55,17 +48,12 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Reconstruct a simulated tank, and show it beside its truth."""
-    from eitbayes.study.demo import demo
-    from eitbayes.study.result import REPORT_FILE, check_folder
-
     names = (Path("demo" if number == 1 else f"demo-{number}") for number in count(1))
     out = out or next(name for name in names if overwrite or not name.exists())
-    check_folder(out, overwrite)
-    with progress_bar() as progress:
-        result = demo(progress)
-        progress(Status("Writing the report"))
-        result.save(out, overwrite)
-    conclude(result, out / REPORT_FILE)
+    with analysis(out, overwrite) as (progress, deliver):
+        from eitbayes.study.demo import demo
+
+        deliver(demo(progress))
 
 
 @app.command()
@@ -97,19 +85,15 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Find the conductivity, with its uncertainty, and write a report."""
-    from eitbayes.study.reconstruct import reconstruct
-    from eitbayes.study.result import REPORT_FILE, check_folder
+    with analysis(out, overwrite) as (progress, deliver):
+        from eitbayes.study.reconstruct import reconstruct
 
-    check_folder(out, overwrite)
-    with progress_bar() as progress:
         result = reconstruct(
             data, setup, reference, prior=prior, method=method, sampler=sampler, seed=seed,
             chains=chains, draws=draws, max_time=max_time, sensitivity=sensitivity,
             progress=progress,
         )  # fmt: skip
-        progress(Status("Writing the report"))
-        result.save(out, overwrite)
-    conclude(result, out / REPORT_FILE)
+        deliver(result)
 
 
 @app.command()

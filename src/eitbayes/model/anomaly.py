@@ -5,7 +5,6 @@ from copy import copy
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.basis import cell_basis
@@ -130,4 +129,6 @@ class Anomaly(Parameterisation):
         offsets = [self._places[axis] - theta[:, axis, None] for axis in range(2)]
         squares = (offsets[0] ** 2 + offsets[1] ** 2) / width
         log_odds = radius**2 / width + np.log(-np.expm1(-(radius**2) / width))
-        return _Disc(expit(log_odds - squares), offsets, squares, radius, width)
+        return _Disc(
+            1 / (1 + np.exp(np.minimum(squares - log_odds, 700))), offsets, squares, radius, width
+        )

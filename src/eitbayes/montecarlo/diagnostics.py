@@ -16,7 +16,7 @@ _SUSPECTS = 3
 
 
 class Diagnostics(NamedTuple):
-    """One value for each quantity that varies."""
+    """One value for each distinct quantity that varies."""
 
     r_hat: Array
     nested_r_hat: Array
@@ -48,7 +48,7 @@ def superchain_of(chains: int) -> Indices:
 
 
 def diagnose(draws: Array) -> Diagnostics:
-    """Diagnostics of (chain, draw, quantity). Quantities that never change are skipped."""
+    """Diagnostics of (chain, draw, quantity). Constant or repeated quantities are skipped."""
     series, stats = _varying(draws), _stats()
     if len(series) == 0:  # Nothing moved at all.
         return Diagnostics(*np.full((4, 1), np.nan))
@@ -104,7 +104,8 @@ def pareto_k(log_weight: Array) -> float:
 
 
 def _varying(draws: Array) -> Array:
-    return np.moveaxis(draws, -1, 0)[np.ptp(draws, axis=(0, 1)) != 0]
+    series = np.moveaxis(draws, -1, 0)[np.ptp(draws, axis=(0, 1)) != 0]
+    return series[list({each.tobytes(): index for index, each in enumerate(series)}.values())]
 
 
 def _stats() -> Any:

@@ -1,6 +1,5 @@
 """How a run uses the machine."""
 
-import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
+from eitbayes.cores import core_count
 from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.progress import COMPILING, Progress, Status
 
@@ -15,7 +15,7 @@ from eitbayes.progress import COMPILING, Progress, Status
 @contextmanager
 def resources(progress: Progress) -> Iterator[Mapper]:
     """A map over all cores. BLAS keeps to one thread, so no rounding depends on their number."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = core_count()
     with (
         threadpool_limits(1),
         event.install_listener("numba:compile", _Announcer(progress)),

@@ -59,25 +59,30 @@ class Result(Record):
 
         return overview(self)
 
-    def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Write result.nc, report.html and summary.json."""
+    def save(
+        self, folder: str | Path, overwrite: bool = False, page: Callable[[], str] | None = None
+    ) -> None:
+        """Write result.nc, report.html and summary.json. `page` gives HTML drawn elsewhere."""
         tree, report, summary = _files(folder)
         text = json.dumps(self.summary, indent=2) + "\n"
         writers: dict[Path, Callable[[Path], object]] = {
             tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
-            report: self._write_page,
+            report: lambda path: path.write_text((page or self.page)(), encoding="utf-8"),
             summary: lambda path: path.write_text(text, encoding="utf-8"),
         }
         write_files(writers, overwrite)
 
     def report(self, file: str | Path, overwrite: bool = False) -> None:
         """Write the page alone."""
-        write_files({Path(file): self._write_page}, overwrite)
+        write_files(
+            {Path(file): lambda path: path.write_text(self.page(), encoding="utf-8")}, overwrite
+        )
 
-    def _write_page(self, path: Path) -> None:
+    def page(self) -> str:
+        """The report's HTML."""
         from eitbayes.report.page import render
 
-        path.write_text(render(self), encoding="utf-8")
+        return render(self)
 
     def export(
         self,

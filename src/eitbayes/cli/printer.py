@@ -1,0 +1,62 @@
+"""Drawing the report in a second process, whose start-up then overlaps the analysis."""
+
+import atexit
+import gc
+import os
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+from multiprocessing import get_context
+from typing import TYPE_CHECKING
+
+from eitbayes.cores import core_count
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from eitbayes.study.result import Result
+
+# Starts drawing a result's page, and returns a function that waits for it.
+Printer = Callable[["Result"], Callable[[], str]]
+
+
+@contextmanager
+def printer() -> Iterator[Printer]:
+    """With one core, the page is simply drawn when it is asked for."""
+    if core_count() == 1:
+        yield lambda result: result.page
+        return
+    with ProcessPoolExecutor(
+        1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    ) as pool:
+        pool.submit(_prepare)
+        yield lambda result: pool.submit(_render, result.tree).result
+
+
+def _prepare() -> None:
+    settle_interpreter()
+    import_module("eitbayes.report.page")
+    # Loading any compiled function starts Numba, which takes a quarter of a second.
+    import numpy as np
+
+    from eitbayes.geometry.locate import Locator
+
+    Locator(np.eye(3, 2), np.array([[0, 1, 2]])).cell(np.zeros((1, 2)))
+
+
+def _render(tree: "xr.DataTree") -> str:
+    from eitbayes.report.page import render
+    from eitbayes.results.record import Record
+
+    return render(Record(tree))
+
+
+def settle_interpreter() -> None:
+    """Spare a short-lived process work that it does not need."""
+    # The libraries make a million lasting objects. Scanning them again and again costs 0.5 s.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    # BLAS is held to one thread anyway, and starting the others costs time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
