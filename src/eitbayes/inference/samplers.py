@@ -65,7 +65,7 @@ def hamiltonian(posterior: Posterior, mode: Array, check: Check, budget: Budget)
     if not posterior.has_gradient:
         raise InputError("the hmc sampler needs gradients, and this prior or noise gives none")
     deadline, (own, *rngs) = budget.deadline, budget.streams(budget.chains + 1)
-    starts = dispersed_starts(posterior, mode, own, budget.chains)
+    starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
     metric = mc.Metric.from_curvature(
         np.mean(list(budget.mapper(posterior.curvature, np.unique(starts, axis=0))), axis=0)
     )
@@ -83,7 +83,7 @@ def random_walk(posterior: Posterior, mode: Array, check: Check, budget: Budget)
     """Metropolis–Hastings with Gaussian steps."""
     deadline, (own, *rngs) = budget.deadline, budget.streams(budget.chains + 1)
     budget.progress(Status("Warming up"))
-    starts = dispersed_starts(posterior, mode, own, budget.chains)
+    starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
     metric = laplace(posterior, mode).metric
     kernel, state = mc.tune_random_walk(_target(posterior, budget), metric, rngs, starts, deadline)
     return _run(kernel, rngs, state, check, budget, {})
@@ -94,7 +94,7 @@ def independence(posterior: Posterior, mode: Array, check: Check, budget: Budget
     own, *rngs = budget.streams(budget.chains + 1)
     proposal = _fitted_proposal(posterior, mode, own, budget)
     kernel = mc.Metropolis(_target(posterior, budget), mc.Independent(proposal))
-    state = kernel.state(dispersed_starts(posterior, mode, own, budget.chains))
+    state = kernel.state(dispersed_starts(posterior, mode, own, budget.chains, budget.mapper))
     for _ in range(50):
         state = kernel(rngs, state)[0]
     return _run(kernel, rngs, state, check, budget, {})

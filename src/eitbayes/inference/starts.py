@@ -1,5 +1,7 @@
 """Where chains start."""
 
+from functools import partial
+
 import numpy as np
 from numpy.random import Generator
 
@@ -10,6 +12,7 @@ from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.montecarlo.distributions import StudentT
 from eitbayes.montecarlo.metric import Metric
+from eitbayes.montecarlo.parallel import Mapper
 
 _ATTEMPTS = 50
 _NEGLIGIBLE = 15.0  # log density
@@ -35,7 +38,9 @@ def laplace_positions(posterior: Posterior, mode: Array, rng: Generator, count: 
     raise InputError("the prior excludes nearly every body near the MAP. Widen its constraints")
 
 
-def dispersed_starts(posterior: Posterior, mode: Array, rng: Generator, chains: int) -> Array:
+def dispersed_starts(
+    posterior: Posterior, mode: Array, rng: Generator, chains: int, mapper: Mapper
+) -> Array:
     """Positions (chain, parameter), with one point for each group of chains.
 
     An image's posterior is curved, so Laplace draws lie far outside its bulk, and far apart.
@@ -45,7 +50,7 @@ def dispersed_starts(posterior: Posterior, mode: Array, rng: Generator, chains: 
     modes = [mode] * (groups.max() + 1)
     if not may_have_modes(posterior.box):
         return laplace_positions(posterior, mode, rng, len(modes))[groups]
-    others = np.array([best_start(posterior, mode, rng) for _ in modes[1:]])
+    others = np.array(list(mapper(partial(best_start, posterior, mode), rng.spawn(len(modes) - 1))))
     # A mode far below the highest holds no probability, and would only trap its chains.
     rivals = posterior.log_joint(others) > posterior.log_joint(mode[None]) - _NEGLIGIBLE
     modes[1:] = np.where(rivals[:, None], others, mode)

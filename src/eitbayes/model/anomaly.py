@@ -1,12 +1,13 @@
 """One round anomaly in a uniform background."""
 
+import math
 from collections.abc import Callable
 from copy import copy
-from typing import NamedTuple
 
 import numpy as np
 
 from eitbayes.arrays import Array, Mask
+from eitbayes.compiled import compiled, inlined
 from eitbayes.geometry.basis import cell_basis
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.model.factors import LEVEL_SPREAD
@@ -15,19 +16,10 @@ from eitbayes.model.parameterisation import Parameterisation
 DEFAULT_MAX_RADIUS = 0.3  # of the body's width
 # From a ratio of 1.2 to one of 1000.
 _POLARISABILITIES = (0.09, 0.998)
-_FIRST = 0.1
+_FIRST = 0.1  # the polarisability to start from
+_NO_SHARE = -30.0  # log odds
 _MESH_ERROR = (0.06, 0.004, 0.015)  # in blurs, as a share of the strength, and of p
 _BLUR = 0.2  # of the largest cells' width
-
-
-class _Disc(NamedTuple):
-    """Each cell's share of the disc, (batch, cell), with what its derivatives need."""
-
-    share: Array
-    offsets: list[Array]  # of each cell from the centre, along x and y
-    squares: Array  # squared distance over `width`
-    radius: Array  # (batch, 1)
-    width: Array  # (batch, 1)
 
 
 class Anomaly(Parameterisation):
@@ -58,28 +50,31 @@ class Anomaly(Parameterisation):
         super().__init__(cell_basis(mesh), start, low, high)
         self._mesh, self._background, self._radii = mesh, background, radii
         self._bounds = bounds
-        self._places = mesh.cell_centres.T.copy()
+        self._places = mesh.cell_centres
         self._blur = _BLUR * np.sqrt(2 * np.quantile(mesh.measures(mesh.cells), 0.9) / mesh.depth)
 
     def conductivity(self, theta: Array) -> Array:
         """Maxwell's mixture of the anomaly and the background in each cell."""
-        mixed = self._disc(theta).share * (np.sign(theta[:, 2:3]) * theta[:, 3:4])
-        return self._level(theta)[:, None] * (1 + mixed) / (1 - mixed)
+        ratios = np.empty((len(theta), len(self._places)))
+        _mix(self._discs(theta), self._places, ratios)
+        return self._level(theta)[:, None] * ratios
 
     def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
         """d sum(weights · σ) / dθ."""
-        disc, sign, polarisability = self._disc(theta), np.sign(theta[:, 2]), theta[:, 3]
-        by_log = weights * sigma
-        by_mixed = 2 * by_log / (1 - (disc.share * polarisability[:, None]) ** 2) * disc.share
-        by_logit = by_mixed * (1 - disc.share) * (sign * polarisability)[:, None]
-        radius, width = disc.radius[:, 0], disc.width[:, 0]
-        area, widening = radius**2 / width, 2 * self._blur / width
-        by_radius = by_logit.sum(axis=1) * area / -np.expm1(-area) * (2 / radius - widening)
-        by_radius += np.sum(by_logit * disc.squares, axis=1) * widening
+        discs, by_log, by_disc = self._discs(theta), weights * sigma, np.zeros((len(theta), 5))
+        _mix_reverse(discs, self._places, by_log, by_disc)
+        by_x, by_y, by_width, by_log_odds, by_signed = by_disc.T
+        radius, width = self._radius(theta), discs[:, 2]
+        sign, polarisability, area = np.sign(theta[:, 2]), theta[:, 3], radius**2 / width
+        by_area = by_log_odds / -np.expm1(-area)
+        by_radius = 2 * by_area * radius / width + 2 * self._blur * (
+            by_width - by_area * area / width
+        )
         columns = [
-            *(2 * np.sum(by_logit * offset, axis=1) / width for offset in disc.offsets),
+            by_x,
+            by_y,
             by_radius * sign / np.sqrt(polarisability),
-            sign * by_mixed.sum(axis=1) - by_radius * radius / (2 * polarisability),
+            sign * by_signed - by_radius * radius / (2 * polarisability),
             LEVEL_SPREAD * by_log.sum(axis=1),
         ]
         return np.column_stack(columns[: theta.shape[1]])
@@ -94,7 +89,7 @@ class Anomaly(Parameterisation):
     def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
         """The blur alone would bias the radius by several times its error."""
         sharp = copy(self)
-        sharp._places, sharp._blur = self._mesh.subdivided.cell_centres.T.copy(), self._blur / 3
+        sharp._places, sharp._blur = self._mesh.subdivided.cell_centres, self._blur / 3
         return self._mesh.subdivided, sharp.conductivity
 
     def mesh_error(self, theta: Array) -> Array:
@@ -119,16 +114,44 @@ class Anomaly(Parameterisation):
     def _level(self, theta: Array) -> Array:
         return self._background * np.exp(LEVEL_SPREAD * theta[:, 4:].sum(axis=1))
 
-    def _disc(self, theta: Array) -> _Disc:
-        """A logistic edge in squared distance, set so that the area is exact at any radius.
+    def _discs(self, theta: Array) -> Array:
+        """(batch, 5): x, y, the edge's width, the log odds at the centre, and signed p.
 
-        A sharp edge would make the readings jump as it crosses each cell.
+        A cell's share of the disc is logistic in squared distance, set so that the area is exact
+        at any radius. A sharp edge would make the readings jump as it crosses each cell.
         """
-        radius = self._radius(theta)[:, None]
+        radius = self._radius(theta)
         width = 2 * self._blur * (radius + 2 * self._blur)
-        offsets = [self._places[axis] - theta[:, axis, None] for axis in range(2)]
-        squares = (offsets[0] ** 2 + offsets[1] ** 2) / width
         log_odds = radius**2 / width + np.log(-np.expm1(-(radius**2) / width))
-        return _Disc(
-            1 / (1 + np.exp(np.minimum(squares - log_odds, 700))), offsets, squares, radius, width
-        )
+        return np.column_stack([theta[:, :2], width, log_odds, np.sign(theta[:, 2]) * theta[:, 3]])
+
+
+@inlined
+def _share(disc: Array, x: float, y: float) -> float:
+    log_odds = disc[3] - ((x - disc[0]) ** 2 + (y - disc[1]) ** 2) / disc[2]
+    return 0.0 if log_odds < _NO_SHARE else 1 / (1 + math.exp(-log_odds))
+
+
+@compiled
+def _mix(discs: Array, places: Array, ratios: Array) -> None:
+    for row in range(len(discs)):
+        for cell in range(len(places)):
+            mixed = discs[row, 4] * _share(discs[row], places[cell, 0], places[cell, 1])
+            ratios[row, cell] = (1 + mixed) / (1 - mixed)
+
+
+@compiled
+def _mix_reverse(discs: Array, places: Array, by_log: Array, by_disc: Array) -> None:
+    for row in range(len(discs)):
+        disc, total = discs[row], by_disc[row]
+        for cell in range(len(places)):
+            if (share := _share(disc, places[cell, 0], places[cell, 1])) == 0:
+                continue
+            x, y = places[cell, 0] - disc[0], places[cell, 1] - disc[1]
+            by_signed = 2 * by_log[row, cell] * share / (1 - (disc[4] * share) ** 2)
+            by_log_odds = by_signed * disc[4] * (1 - share)
+            total[0] += 2 * by_log_odds * x / disc[2]
+            total[1] += 2 * by_log_odds * y / disc[2]
+            total[2] += by_log_odds * (x**2 + y**2) / disc[2] ** 2
+            total[3] += by_log_odds
+            total[4] += by_signed
