@@ -1,5 +1,6 @@
 """The public recordings. benchmarks/recordings.py samples them all; here a few are sampled."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -156,3 +157,15 @@ def test_sound_recordings_pass_whole(data, setup, file):
     np.testing.assert_array_equal(
         np.isnan(found.voltages), np.isnan(eb.load(data / file, setup).voltages)
     )
+
+
+@pytest.mark.parametrize("level", range(1, 8))
+def test_removed_electrodes_raise_no_false_alarm(data, level):
+    folder = data / "ktc2023"
+    target, water = (
+        eb.load(folder / f"level{level}" / name, "ktc2023") for name in ("data.mat", "ref.mat")
+    )
+    other = eb.load(folder / "training" / f"data{level % 4 + 1}.mat", "ktc2023")
+    for recording in (target, replace(other, voltages=other.voltages + 0 * target.voltages)):
+        found = eb.check(recording, reference=water)
+        assert (found.faults, found.notes) == ([], [])

@@ -23,7 +23,7 @@ from eitbayes.inference.uniform import (
 from eitbayes.setup.layout import Values, arrange
 
 _PLAUSIBLE = 0.6  # the worst score of a real body that is far from uniform
-_MOST_SKIPS = 8
+_MOST_SKIPS, _SUSPECTS = 8, 10
 # A swap must remove this share of the loss on its readings, from at least this loss.
 _SWAP_GAIN, _SWAP_LOSS = 0.35, 0.25
 
@@ -74,29 +74,25 @@ def first_frames(values: Values) -> Values:
 def swapped_leads(
     voltages: Array, protocol: Protocol, stated: Comparison, signed: bool
 ) -> tuple[int, int] | None:
-    """Two electrodes, from 0, whose exchange mends the readings that they take part in."""
+    """Two electrodes, from 0, whose exchange mends the readings of both."""
     involved = involving(protocol) & stated.telling
-    by_electrode = np.array([stated.loss[each].mean() if each.any() else 0.0 for each in involved])
-    if by_electrode.max() < _SWAP_LOSS:
-        return None
-    count, floor = len(involved), float(np.nanmin(stated.size))
-    full, gains = np.pad(stated.resistance, (0, 1)), {}
-    for first, second in product(np.argsort(-by_electrode)[:4].tolist(), range(count)):
-        order = np.arange(count)
+    before = np.array([stated.loss[each].mean() if each.any() else 0.0 for each in involved])
+    suspects = [
+        each for each in np.argsort(-before)[:_SUSPECTS].tolist() if before[each] > _SWAP_LOSS
+    ]
+    full, floor, gains = np.pad(stated.resistance, (0, 1)), float(np.nanmin(stated.size)), {}
+    for first, second in combinations(sorted(suspects), 2):
+        order = np.arange(len(full))
         order[[first, second]] = second, first
         moved = full[np.ix_(order, order)]
         predicted = protocol.read((moved - moved[-1] - moved[:, -1:] + moved[-1, -1])[:-1, :-1])
         predicted = stated.scale * (predicted if signed else np.abs(predicted))
-        if wrong_signs(voltages, predicted, stated) > MOST_WRONG_SIGNS / 2:
-            continue
-        touched = involved[first] | involved[second]
-        before, after = stated.loss[touched], losses(voltages, predicted, floor)[touched]
-        if (
-            before.size
-            and before.mean() > _SWAP_LOSS
-            and after.mean() < (1 - _SWAP_GAIN) * before.mean()
-        ):
-            gains[min(first, second), max(first, second)] = (before - after).sum()
+        after = losses(voltages, predicted, floor)
+        mended = all(
+            after[involved[e]].mean() < (1 - _SWAP_GAIN) * before[e] for e in (first, second)
+        )
+        if mended and wrong_signs(voltages, predicted, stated) < MOST_WRONG_SIGNS / 2:
+            gains[first, second] = (stated.loss - after)[stated.telling].sum()
     return max(gains, key=gains.__getitem__, default=None)
 
 

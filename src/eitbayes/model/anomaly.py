@@ -143,9 +143,11 @@ def _mix(discs: Array, places: Array, ratios: Array) -> None:
 @compiled
 def _mix_reverse(discs: Array, places: Array, by_log: Array, by_disc: Array) -> None:
     for row in range(len(discs)):
-        disc, total = discs[row], by_disc[row]
+        disc = discs[row]
+        total = by_disc[row]
         for cell in range(len(places)):
-            if (share := _share(disc, places[cell, 0], places[cell, 1])) == 0:
+            share = _share(disc, places[cell, 0], places[cell, 1])
+            if share == 0:
                 continue
             x, y = places[cell, 0] - disc[0], places[cell, 1] - disc[1]
             by_signed = 2 * by_log[row, cell] * share / (1 - (disc[4] * share) ** 2)

@@ -15,7 +15,7 @@ MIN_DRAWS = 8
 _FIRST_CHECK = 1200  # draws of all chains; nested R-hat seldom passes with fewer
 _CHECK_GROWTH = 1.15
 _STUCK = 1e-6  # chains that never had a better chance to move never will
-_MAX_KEPT = 16_000  # draws of all chains; past this they are thinned, which bounds the memory
+_MAX_KEPT = 4800  # draws of all chains; past this they are thinned, which bounds the memory
 
 
 class Chains(NamedTuple):
