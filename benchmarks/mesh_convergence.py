@@ -4,7 +4,7 @@
 
 Errors are rms over all adjacent readings, driven ones included, for a smooth body with near-perfect
 contacts (the hardest case). The yardstick is quadratic elements on a mesh four times as fine.
-The default is the coarsest at which quadratic elements, which correct every fit, are within 1%.
+The default is the coarsest at which quadratic elements, which correct every fit, err by about 1%.
 """
 
 import numpy as np

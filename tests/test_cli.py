@@ -108,6 +108,7 @@ def truncated_mat(rig):
         ),
         ("bad.npy", lambda rig: np.save("bad", np.ones((8, 26))), ["expected 208", "(8, 26)"]),
         ("bad.npy", lambda rig: np.save("bad", np.full(208, np.inf)), ["found inf"]),
+        ("bad.npy", lambda rig: np.save("bad", np.full(208, 1e200)), ["1e+200"]),
         ("bad.npy", lambda rig: np.save("bad", np.zeros(208)), ["every reading is zero"]),
         ("bad.npy", lambda rig: np.save("bad", np.array([{}])), ["pickle"]),
     ],

@@ -200,3 +200,11 @@ def test_a_factor_of_ones_own():
     grid = np.linspace(-2, 2, 100_001)
     density = np.exp(-np.hypot(grid, 1e-3) / 0.02) * (2 - np.abs(grid))
     assert_within_error(np.abs(jumps), np.average(np.abs(grid), weights=density))
+
+
+@pytest.mark.parametrize("with_reference", [False, True])
+def test_one_anomaly_does_not_pass_for_two_objects(recordings, with_reference):
+    data, water = recordings
+    result = eb.reconstruct(data, reference=water if with_reference else None, prior="anomaly")
+    assert not result.fits
+    assert "too simple" in " ".join(result.summary["warnings"])

@@ -1,5 +1,6 @@
 """The public recordings. benchmarks/recordings.py samples them all; here a few are sampled."""
 
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tanks import assert_objects, changed
 
 import eitbayes as eb
 from eitbayes.setup.builtin import BUILT_IN
+from eitbayes.study.init import setup_text
 
 SETUPS = Path(__file__).parents[1] / "examples" / "setups"
 # Model-labelled from the photographs, to about 0.01 m.
@@ -169,3 +171,13 @@ def test_removed_electrodes_raise_no_false_alarm(data, level):
     for recording in (target, replace(other, voltages=other.voltages + 0 * target.voltages)):
         found = eb.check(recording, reference=water)
         assert (found.faults, found.notes) == ([], [])
+
+
+def test_init_reads_the_protocol_from_zeros_and_magnitudes(data):
+    written = tomllib.loads(setup_text(f"{data}/ottawa/avgdata_ph1t1.mat:vvRef"))["protocol"]
+    assert written == {
+        "drive": "adjacent",
+        "measure": "adjacent",
+        "driven": "zero",
+        "order": "fixed",
+    }

@@ -137,3 +137,18 @@ def test_a_wrong_setup_does_not_fit(recordings, protocol, with_reference):
     assert found.objects == []
     with pytest.raises(eb.NoAnswerError, match="does not fit"):
         found.images(unconverged=True)
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        {"drive": "opposite"},
+        {"drive": "skip 4", "measure": "skip 4", "order": "rotating"},
+        {"drive": "trigonometric", "driven": "kept"},
+        {"drive": "trigonometric", "measure": "trigonometric", "driven": "kept"},
+    ],
+)
+def test_other_protocols(protocol):
+    found = eb.reconstruct(eb.simulate(PHANTOM, changed(protocol=protocol))[0], method="map")
+    assert_objects(found.objects, OBJECTS, within=0.01)
+    assert found.summary["warnings"] == []

@@ -14,7 +14,7 @@ from eitbayes.report.page import render
 
 def test_the_page_opens_with_the_answer_and_needs_no_other_file(result):
     page = render(result)
-    assert "<h1>Found 1 resistive and 1 conductive objects</h1>" in page
+    assert "<h1>Found 2 objects: 1 resistive, 1 conductive</h1>" in page
     assert page.index("The chains converged") < page.index("The model fits") < page.index("<img")
     assert set(re.findall(r'(?:src|href)="(.{10})', page)) == {"data:image"}
 

@@ -23,5 +23,5 @@ def readings_figure(mesh: Mesh, voltages: Array, uniform: Array) -> Figure:
     axes["o"].set(
         xlabel="reading, pattern by pattern", ylabel="V", title="The first readings, in order"
     )
-    axes["o"].legend(loc="lower right", ncols=2)
+    axes["o"].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
     return figure

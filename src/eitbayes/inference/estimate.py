@@ -15,6 +15,7 @@ from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose, diagnose_susp
 from eitbayes.results.objects import Found
 
 _HARDLY_ANY = 0.01
+_UNCONVERGED = "Sampling stopped before it had converged. Allow more time, or more draws."
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Judge:
             objects = self._quantities.objects(values)
             found = Estimate(objects, theta, values, diagnose(monitored(values, objects)))
         converged = found.diagnostics and found.diagnostics.converged
-        return found if converged else replace(found, failure="The chains did not converge.")
+        return found if converged else replace(found, failure=_UNCONVERGED)
 
 
 def _unsettled(fit: Fit) -> str | None:

@@ -106,7 +106,7 @@ def _mismatches(data: Screening, empty: Screening, telling: Mask) -> list[str]:
                 'or choose under [data]: part = "magnitude" or part = "real".'
             ]
     with np.errstate(all="ignore"):
-        logs = np.log(np.abs(data.voltages / empty.voltages))[telling]
+        logs = np.log(np.clip(np.abs(data.voltages / empty.voltages), 1e-30, 1e30))[telling]
     low, lower, level, upper, high = np.nanquantile(logs, [0.1, 0.25, 0.5, 0.75, 0.9])
     # A body that really changed that much would leave some readings alone, or change them unevenly.
     everywhere = min(low * np.sign(level), high * np.sign(level)) > abs(level) / 2

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eitbayes.arrays import Array, Mask
+from eitbayes.arrays import Array, Mask, rms
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
@@ -48,7 +48,9 @@ def compare_uniform(
     found = []
     for resistance, unit in zip(resistances, protocol.read(resistances), strict=True):
         unit = unit if signed else np.abs(unit)
-        large = telling & (np.abs(unit) >= _FLOOR * np.median(np.abs(unit[telling])))
+        # Under trigonometric measurements, most readings of a uniform disc are zero.
+        typical = max(np.median(np.abs(unit[telling])), rms(unit[telling]) / 10)
+        large = telling & (np.abs(unit) >= _FLOOR * typical)
         ratios = voltages[large] / unit[large]
         scale = np.median(np.abs(ratios)) or np.abs(ratios).max() or 1.0
         scale *= -1 if np.sum(np.sign(ratios)) < 0 else 1
@@ -69,7 +71,9 @@ def losses(voltages: Array, predicted: Array, floor: float) -> Array:
 
 def wrong_signs(voltages: Array, predicted: Array, uniform: Comparison) -> float:
     """The share of the telling readings whose sign is clearly not the predicted one."""
-    return float(np.mean((voltages * np.sign(predicted) < -0.2 * uniform.size)[uniform.telling]))
+    clear = np.abs(predicted) > uniform.size / 2
+    wrong = clear & (voltages * np.sign(predicted) < -0.2 * uniform.size)
+    return float(np.mean(wrong[uniform.telling]))
 
 
 def involving(protocol: Protocol) -> Mask:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eitbayes.arrays import Array, rms
+from eitbayes.inference.climb import FEW_PARAMETERS
 from eitbayes.inference.fit import Fit
 from eitbayes.model.likelihood import NoiseDensity
 from eitbayes.model.nuisance import typical_contacts
@@ -13,6 +14,8 @@ from eitbayes.model.nuisance import typical_contacts
 ERROR_CEILING = 0.15
 # With noise that the user states, residuals may be this many times its standard deviation.
 _STATED_NOISE_CEILING = 2.0
+# The misfit that a prior with few unknowns may have: if it explains most of the change, and if not.
+_SIMPLE_CEILINGS, _EXPLAINED, _BEYOND_NOISE = (0.04, 0.01), 0.8, 3.0
 _MEDIAN_SD = 0.6745  # the median size of a standard normal
 _SKIN_FACTOR, _SKIN_SHARE = 1.7, 0.75
 
@@ -63,6 +66,20 @@ def judge(fit: Fit, voltages: Array) -> Verdict:
     )
     model_error = max(model_error, empty.model_error)
     return Verdict(residual, misfit, model_error, explained, list(dict.fromkeys(causes)))
+
+
+def too_simple(fit: Fit, verdict: Verdict, voltages: Array) -> list[str]:
+    """A prior with few unknowns can miss a whole object, which the model's error must not hide."""
+    if fit.posterior.prior.size > FEW_PARAMETERS or fit.errors.model_error is None:
+        return []
+    noise = rms(np.sqrt(fit.errors.instrument.noise.variance)) / rms(voltages)
+    unexplained = verdict.change_explained is not None and verdict.change_explained < _EXPLAINED
+    if verdict.misfit < max(_BEYOND_NOISE * noise, _SIMPLE_CEILINGS[unexplained]):
+        return []
+    return [
+        f"The prior is too simple: its best body misses the readings by {verdict.misfit:.1%}, "
+        f"and their noise is {noise:.1%}. Use the smooth prior to see what it leaves out."
+    ]
 
 
 def _likely_cause(fit: Fit, voltages: Array) -> str:

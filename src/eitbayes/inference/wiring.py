@@ -48,10 +48,12 @@ def best_protocol(values: Values, resistances: Array) -> Guess | None:
             continue
         signed = bool(np.nanmin(frames[0]) < 0)
         score = compare_uniform(frames[0], protocol, resistances[2:3], signed).score
-        if protocol.missing.size in (values.size, *values.shape):
-            full = arrange(values.real, np.ones_like(protocol.missing))
-            zero = full is not None and not full[0][protocol.missing].any()
-            keys["driven"] = "zero" if zero else "kept"
+        if (full := arrange(values.real, np.ones_like(protocol.missing))) is not None:
+            zero = full[0] == 0
+            # Zeros mark the driven readings, and so rule out drives that would leave others.
+            if zero.sum() >= len(zero) and not zero[protocol.missing].all():
+                continue
+            keys["driven"] = "zero" if zero[protocol.missing].all() else "kept"
         guesses.append(Guess(keys, score))
     best = min(guesses, key=lambda guess: round(guess.score, 6), default=None)
     return best if best and best.score < _PLAUSIBLE else None

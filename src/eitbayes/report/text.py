@@ -24,8 +24,10 @@ def headline(result: Record) -> str:
     if not result.has_answer:
         return "No answer: the run did not converge"
     kinds = [found["kind"] for found in result.objects]
-    counts = " and ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
-    return f"Found {counts} object{'s' * (len(kinds) > 1)}" if kinds else "No object found"
+    if len(kinds) < 2:
+        return f"Found 1 {kinds[0]} object" if kinds else "No object found"
+    counts = ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
+    return f"Found {len(kinds)} objects: {counts}"
 
 
 def findings(result: Record) -> list[Finding]:

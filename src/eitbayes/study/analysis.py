@@ -16,7 +16,7 @@ from eitbayes.inference import checks
 from eitbayes.inference.errors import StatedNoise
 from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities
-from eitbayes.inference.verdict import judge
+from eitbayes.inference.verdict import judge, too_simple
 from eitbayes.model.likelihood import NoiseDensity
 from eitbayes.model.noise import Noise
 from eitbayes.model.prior import Prior
@@ -84,6 +84,7 @@ class Analysis:
     def use(self, fit: Fit) -> None:
         """Make `fit` the one that is judged and reported."""
         relative, verdict = self.units == "relative", judge(fit, self._voltages)
+        verdict.causes.extend(too_simple(fit, verdict, self._voltages))
         self.quantities = Quantities(fit, relative, self.prior_settings.object_factor)
         background = fit.background if relative else self.quantities.of(fit.mode)["background"]
         causes = self._faults or verdict.causes or self.inspection.range_faults(float(background))

@@ -28,6 +28,7 @@ Data = str | PathLike[str] | ArrayLike | Recording
 ARRAY_NAMES = ("array", "reference array")  # the sources of recordings that came from no file
 # Past this the instrument's own phase lag, not the body, would set the real part.
 _LARGE_PHASE = np.radians(60)
+_SIZE_LIMIT = 1e15
 
 
 def load(
@@ -147,6 +148,8 @@ def _record(
 def _require_signal(voltages: Values, name: str) -> None:
     if not (np.abs(voltages) > 0).any():
         raise InputError(f"{name}: expected voltages, but every reading is zero or missing")
+    if not 1 / _SIZE_LIMIT < (largest := np.nanmax(np.abs(voltages))) < _SIZE_LIMIT:
+        raise InputError(f"{name}: expected voltages, but the largest reading is {largest:g}")
 
 
 def _frames(
