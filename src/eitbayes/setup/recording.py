@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eitbayes.arrays import Array, Mask
+from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
@@ -46,11 +46,8 @@ class Recording:
             "If they are columns of other things, choose columns there."
         )
 
-    def shared_with(self, reference: "Recording | None") -> Mask:
-        """The readings (patterns, readings) that this recording and its reference both have."""
-        present = np.isfinite(self.voltages)
-        if reference is None:
-            return present
+    def require_comparable(self, reference: "Recording") -> None:
+        """Refuse a reference with another protocol, or with none of this recording's readings."""
         ours, theirs = self.protocol, reference.protocol
         for name in ("currents", "weights"):
             expected, found = getattr(ours, name), getattr(theirs, name)
@@ -60,7 +57,6 @@ class Recording:
                     f"{reference.source}: expected a reference with the protocol of {self.source}, "
                     f"but its {name} {found.shape} differ from that one's {expected.shape}"
                 )
-        present = present & np.isfinite(reference.voltages)
+        present = np.isfinite(self.voltages) & np.isfinite(reference.voltages)
         if not (self.voltages[present].any() and reference.voltages[present].any()):
             raise InputError(f"{self.source} and {reference.source} have no readings in common")
-        return present

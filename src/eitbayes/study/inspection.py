@@ -37,7 +37,8 @@ class Inspection:
     ):  # fmt: skip
         self.recording, self.reference, self._contacts = recording, reference, contacts
         self._as_stated = as_stated
-        recording.shared_with(reference)
+        if reference is not None:
+            recording.require_comparable(reference)
         setup = recording.setup
         self._solver = ResistanceMap(recording.mesh, order=2)
         self._resistances = uniform_resistances(recording.mesh, self._solver)
@@ -77,18 +78,14 @@ class Inspection:
             return []
         return [
             f"The background fits as {background:.3g} {self.recording.units}, outside "
-            "conductivity_range "
-            f"= {list(limits)}. Check the depth, the current, and units and gain under [data]."
+            f"conductivity_range = {list(limits)}. "
+            "Check the depth, the current, and units and gain under [data]."
         ]
 
     def _screen(self, recording: Recording, source: Source) -> Screening:
         count = recording.protocol.electrode_count
-        if (
-            max(
-                [*source.exclude, *([] if isinstance(source.keep, str) else source.keep)], default=0
-            )
-            > count
-        ):
+        named = [*source.exclude, *([] if isinstance(source.keep, str) else source.keep)]
+        if max(named, default=0) > count:
             raise InputError(f"exclude, keep: expected electrodes from 1 to {count}")
         return screen(
             recording, self._resistances, source.exclude, "all" if self._as_stated else source.keep
