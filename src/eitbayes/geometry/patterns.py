@@ -41,12 +41,18 @@ def quadruple_protocol(count: int, quadruples: ArrayLike, current: ArrayLike = 1
     """
     rows = finite_array(quadruples, "quadruples").reshape(-1, 4)
     runs = [np.array(list(run)) for _, run in groupby(rows.tolist(), key=lambda row: row[:2])]
-    lengths = np.array([len(run) for run in runs])
-    missing = np.arange(lengths.max()) >= lengths[:, None]
-    measurements = np.zeros((*missing.shape, count))
-    measurements[~missing] = pattern_rows(rows[:, 2:], count)
+    weights = [pattern_rows(run[:, 2:], count) for run in runs]
     currents = pattern_rows([run[0, :2] for run in runs], count)
-    return Protocol(_scaled(currents, current), measurements, missing)
+    return ragged_protocol(_scaled(currents, current), weights)
+
+
+def ragged_protocol(currents: Array, weights: list[Array]) -> Protocol:
+    """From each pattern's own weights (readings, L). Short patterns end in missing readings."""
+    lengths = np.array([len(each) for each in weights])
+    missing = np.arange(lengths.max()) >= lengths[:, None]
+    measurements = np.zeros((*missing.shape, currents.shape[1]))
+    measurements[~missing] = np.concatenate(weights)
+    return Protocol(currents, measurements, missing)
 
 
 def named_protocol(

@@ -60,7 +60,8 @@ def sensitivity(
         values = prior_variables(prior, each.mode[None, : prior.size], probes)
         return grid.image(field_at(prior.basis, values, grid.points)[:, 0])
 
-    return {name: image(fitter.refit(fit, make())) / image(fit) for name, make in variants.items()}
+    original = image(fit)
+    return {name: image(fitter.refit(fit, make())) / original for name, make in variants.items()}
 
 
 def _thinned(theta: Array, times: int = 1) -> Array:

@@ -8,6 +8,7 @@ from scipy import sparse
 from eitbayes.arrays import Array, finite_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh, boundary_facets
+from eitbayes.geometry.patterns import ragged_protocol
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.setup.layout import Values
 
@@ -26,11 +27,7 @@ def eidors_protocol(stimulation: dict[str, Any]) -> Protocol:
     """The currents (A) and each pattern's own measurements."""
     currents = np.array([each.ravel() for each in _matrices(stimulation["stim_pattern"])])
     rows = [np.atleast_2d(each) for each in _matrices(stimulation["meas_pattern"])]
-    lengths = np.array([len(each) for each in rows])
-    missing = np.arange(lengths.max()) >= lengths[:, None]
-    measurements = np.zeros((*missing.shape, currents.shape[1]))
-    measurements[~missing] = np.concatenate(rows)
-    return Protocol(currents, measurements, missing)
+    return ragged_protocol(currents, rows)
 
 
 def eidors_mesh(model: dict[str, Any], scale: float, depth: float) -> Mesh:

@@ -25,11 +25,12 @@ def read_matlab(path: Path, source: Source) -> Readings:
     if source.variable in (None, "Uel", "Uelref") and (found := kuopio_readings(variables)):
         return found
     entries = dict(walk(variables))
-    name = source.variable or next(iter(_candidates(entries)), None)
-    if name not in entries or (source.variable is None and len(_candidates(entries)) > 1):
+    candidates = _candidates(entries)
+    name = source.variable or next(iter(candidates), None)
+    if name not in entries or (source.variable is None and len(candidates) > 1):
         raise InputError(
             f"expected {source.variable or 'one array of readings'}, found "
-            f"{', '.join(_candidates(entries) or variables) or 'no variable'}. "
+            f"{', '.join(candidates or variables) or 'no variable'}. "
             "Name it as FILE:VARIABLE, or as [data] variable in the set-up"
         )
     if isinstance(entries[name], dict):

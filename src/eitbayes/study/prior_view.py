@@ -65,8 +65,11 @@ def prior_draws(
         raise InputError(
             f"expected 1 to {_MAX_COUNT} draws and a seed from 0, found {count}, {seed}"
         )
-    rig = None if isinstance(setup, Mesh) else as_setup(setup)
-    mesh = setup if isinstance(setup, Mesh) else mesh_of(as_setup(setup))
+    if isinstance(setup, Mesh):
+        rig, mesh = None, setup
+    else:
+        rig = as_setup(setup)
+        mesh = mesh_of(rig)
     settings = prior_settings(rig, prior)
     if not isinstance(prior, Prior):
         prior = settings.build(mesh, float(np.sqrt(np.prod(settings.bounds or 1.0))))
