@@ -45,7 +45,8 @@ def test_complement_and_derivatives_match_dense_algebra(seed, size, density, kep
     np.testing.assert_array_equal(kernel.evaluate(parameters), values)
     gradients = np.einsum("bpij,bij->bp", jacobians, seeds)
     np.testing.assert_allclose(pullback(seeds), gradients, atol=1e-10)
-    np.testing.assert_allclose(kernel.with_jacobian(parameters[0])[1], jacobians[0], atol=1e-10)
+    jacobian = kernel.with_jacobian(parameters[0], tuple(np.indices(values.shape[1:])))[1]
+    np.testing.assert_allclose(jacobian, jacobians[0], atol=1e-10)
 
 
 def test_a_bad_lane_leaves_its_neighbours_alone():

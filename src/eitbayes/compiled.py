@@ -11,12 +11,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk if possible."""
     try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
+        return njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # No cache folder is writable.
-        return njit(nogil=True, **_OPTIONS)(function)
+        return njit(nogil=True, **_OPTIONS, **options)(function)
+
+
+def vectorised(function: Function) -> Function:
+    """As `compiled`, but free to reorder sums, so that they run in SIMD registers."""
+    return compiled(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 def inlined(function: Function) -> Function:

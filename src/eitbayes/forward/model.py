@@ -58,7 +58,8 @@ class ForwardModel:
         sigma = self._conductivity(sigma)
         if sigma.ndim != 1:
             raise InputError(f"sigma: a Jacobian takes one field, found shape {sigma.shape}")
-        return self._resistance.with_jacobians(sigma, self.contact_impedance)[1:]
+        every = tuple(np.indices((len(self.contact_impedance) - 1,) * 2))
+        return self._resistance.with_jacobians(sigma, self.contact_impedance, every)[1:]
 
     def _gradients(self, sigma: ArrayLike, weights: ArrayLike) -> tuple[Array, Array]:
         sigma, weights = self._conductivity(sigma), real_array(weights, "weights")

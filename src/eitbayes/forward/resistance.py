@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, Indices
 from eitbayes.forward.assembly import assembly_map
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.linalg.schur import SchurComplement
@@ -48,13 +48,17 @@ class ResistanceMap:
         return -complement, pullback
 
     def with_jacobians(
-        self, conductivity: Array, contact_impedance: Array
+        self, conductivity: Array, contact_impedance: Array, wanted: tuple[Indices, ...]
     ) -> tuple[Array, Array, Array]:
-        """One matrix, and its derivatives (coefficients, L − 1, L − 1) and (L, L − 1, L − 1)."""
+        """One matrix's entries at the rows and columns `wanted`, and their derivatives.
+
+        Those have the coefficient, and the electrode, as a first axis.
+        """
         parameters = _parameters(conductivity, contact_impedance)
-        complement, jacobian = self._kernel.with_jacobian(parameters)
-        by_contact = jacobian[self._contacts] / contact_impedance[:, None, None] ** 2
-        return -complement, -jacobian[self._conductivities], by_contact
+        complement, jacobian = self._kernel.with_jacobian(parameters, wanted)
+        np.negative(jacobian, out=jacobian)
+        by_contact = -(jacobian[self._contacts].T / contact_impedance**2).T
+        return -complement, jacobian[self._conductivities], by_contact
 
 
 def _parameters(conductivity: Array, contact_impedance: Array) -> Array:

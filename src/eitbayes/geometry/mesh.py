@@ -99,6 +99,20 @@ class Mesh:
         return boundary_facets(self.cells)
 
     @cached_property
+    def boundary_normals(self) -> Array:
+        """(F, d): the outward unit normal of each facet of the `boundary`."""
+        corners = self.nodes[self.boundary]
+        normals = np.linalg.svd(corners[:, 1:] - corners[:, :1])[2][:, -1]
+        ahead = corners.mean(axis=1) + 1e-6 * self.bounding_cube[1] * normals
+        return np.where(self.contains(ahead)[:, None], -normals, normals)
+
+    @cached_property
+    def cell_width(self) -> float:
+        """The edge, in m, of the body's larger cells."""
+        volume = np.quantile(self.measures(self.cells), 0.9) / self.depth
+        return float((math.factorial(self.dimension) * volume) ** (1 / self.dimension))
+
+    @cached_property
     def bounding_cube(self) -> tuple[Array, float]:
         """Centre (d,) and side, in m, of the smallest square or cube that holds the body."""
         used = self.nodes[np.unique(self.cells)]

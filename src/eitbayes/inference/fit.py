@@ -9,20 +9,19 @@ import numpy as np
 from eitbayes.arrays import Array, Mask
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.inference.climb import (
-    annealed,
-)
+from eitbayes.inference.climb import annealed
 from eitbayes.inference.errors import Errors, StatedNoise
-from eitbayes.inference.mode import Mode, find_mode
+from eitbayes.inference.mode import Mode, find_layout, find_mode
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import LEVEL_SPREAD
+from eitbayes.model.inclusions import Inclusions
 from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Body, Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout, pack
 from eitbayes.model.smooth import uniform_field
-from eitbayes.montecarlo.parallel import in_blocks
+from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
 _TRIED_DRAWS = 1000
 
@@ -66,6 +65,7 @@ class Fitter:
     contacts: Array | None  # (L,) in Ω·m², or None if they are unknowns
     doubtful: Mask  # (L,) electrodes whose contacts may be far worse than the rest
     least_variance: Array | float = 0.0  # (readings,) in V²: noise that repeats have shown
+    mapper: Mapper = map
 
     def fit(
         self,
@@ -124,7 +124,10 @@ class Fitter:
     def _optimise(
         self, predictor: Predictor, theta: Array, errors: Errors, frozen: bool = False
     ) -> Mode:
-        return find_mode(predictor, theta, errors, self._accurate_model(predictor), frozen)
+        accurate = self._accurate_model(predictor)
+        if isinstance(predictor.prior.parameterisation, Inclusions):
+            return find_layout(predictor, theta, errors, accurate, frozen, self.mapper)
+        return find_mode(predictor, theta, errors, accurate, frozen)
 
     def _accurate_model(self, predictor: Predictor) -> Callable[[Array], Array]:
         """From one θ to its packed resistance, with quadratic elements."""

@@ -15,12 +15,17 @@ from eitbayes.inference.climb import (
     may_have_modes,
 )
 from eitbayes.inference.errors import Errors
+from eitbayes.inference.layout import inclusions_of, settle
+from eitbayes.inference.search import Search
+from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.linalg.dense import whitener
 from eitbayes.model.posterior import Posterior, prior_expansion
 from eitbayes.model.predictor import Predictor
 
 _MAX_ITERATIONS = 200
 _MAX_LEVEL_UPDATES = 25
+_MAX_ROUNDS, _STEPS, _SETTLED_LAYOUT = 30, 40, 2.0
+VERBOSE = False
 # Gains in log density. A few unknowns are cheap to pin down closely.
 _SETTLED_EVIDENCE = 0.5
 _SETTLED_FEW, _SETTLED_MANY, _MANY = 1e-4, 0.05, 30
@@ -57,7 +62,7 @@ def find_mode(
             if errors.model_error and searching:
                 errors = replace(errors, model_error=errors.model_error.around(accurate))
             elif errors.model_error:
-                errors, evidence_gain = _refit_levels(errors, predictor, theta, accurate, jacobian)
+                errors, evidence_gain = _refit_levels(errors, predictor, theta, accurate, jacobian, {})
         posterior = Posterior(predictor, errors.likelihood(offset))
         if searching:
             theta, searching = best_start(posterior, theta, np.random.default_rng(0)), False
@@ -73,24 +78,61 @@ def find_mode(
     return Mode(posterior, theta, gain < tolerance, errors, offset)
 
 
+def find_layout(
+    predictor: Predictor, theta: Array, errors: Errors, accurate_model: Callable[[Array], Array],
+    frozen: bool, mapper: Mapper,
+) -> Mode:  # fmt: skip
+    """As `find_mode`, for inclusions: the mode of the layout with the highest evidence.
+
+    While objects are missing the model's error is large, so the coarse picture is found first.
+    """
+    baseline = 0.0 if errors.baseline is None else errors.baseline
+    inclusions, search, improving = inclusions_of(predictor), None, True
+    for _ in range(_MAX_ROUNDS):
+        packed, jacobian, by_log = predictor.sensitivity(theta)
+        accurate, evidence_gain = accurate_model(theta), 0.0
+        offset = accurate - packed - baseline
+        if not frozen:
+            errors = errors.rescaled(packed + offset)
+            if errors.model_error:
+                fields = inclusions.flaws(theta[: predictor.prior.size])
+                flaws = {name: (each @ by_log).T for name, each in fields.items()}
+                errors, evidence_gain = _refit_levels(
+                    errors, predictor, theta, accurate, jacobian, flaws
+                )
+        errors = replace(errors, unresolved=_unresolved(predictor, theta, jacobian))
+        posterior = Posterior(predictor, errors.likelihood(offset))
+        search, layout = search or Search(posterior, mapper), settle(posterior, theta, _STEPS)
+        theta = layout.theta
+        if improving or evidence_gain < _SETTLED_LAYOUT:
+            better = search.improve(posterior, layout)
+            theta, improving = better.theta, better is not layout
+            if not improving and evidence_gain < _SETTLED_LAYOUT:
+                break
+        if VERBOSE: print(round(evidence_gain,1), round(layout.log_evidence,1), improving, predictor.solves, {k: round(v,4) for k,v in errors.model_error.levels.items()}, (layout.sites*[1,100,100,100]).round(1).tolist())
+    return Mode(posterior, theta, layout.settled, errors, offset)
+
+
 def _unresolved(predictor: Predictor, theta: Array, jacobian: Array) -> Array | None:
     size = predictor.prior.size
     spread = predictor.prior.parameterisation.mesh_error(theta[:size])
-    return jacobian[:, :size] * spread if spread.any() else None
+    return (jacobian[:, :size] * spread)[:, spread != 0] if spread.any() else None
 
 
 def _refit_levels(
-    errors: Errors, predictor: Predictor, theta: Array, packed: Array, jacobian: Array
-) -> tuple[Errors, float]:
+    errors: Errors, predictor: Predictor, theta: Array, packed: Array, jacobian: Array,
+    flaws: dict[str, Array],
+) -> tuple[Errors, float]:  # fmt: skip
     """The model's error that best explains what the linearised prior cannot."""
     assert errors.model_error is not None
     gradient, curvature = prior_expansion(predictor, theta)
     root = whitener(curvature + np.diag(predictor.box.spread_precision))
     projection = errors.readout.projection
-    whitened = projection @ jacobian @ root.T
+    used = jacobian.any(axis=0)
+    whitened = projection @ jacobian[:, used] @ root.T[used]
     predicted = packed if errors.baseline is None else packed - errors.baseline
     residual = errors.instrument.reduction.estimate - projection @ predicted
     model_error, gain = errors.model_error.refitted(
-        packed, residual - whitened @ (root @ gradient), whitened @ whitened.T
+        packed, residual - whitened @ (root @ gradient), whitened @ whitened.T, flaws
     )
     return replace(errors, model_error=model_error), gain

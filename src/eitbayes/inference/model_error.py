@@ -4,6 +4,7 @@ Unlike noise, this error obeys reciprocity, so repeating readings does not avera
 Its levels maximise the evidence of the linearised model.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,17 +20,22 @@ from eitbayes.model.readout import Readout, pack_outer, unpack
 # Starting high lets the fit find the coarse picture first. The least values cover what the
 # evidence cannot see, since a smooth change of conductivity can mimic it. The greatest keep
 # a term from taking over the signal of an object that is sharper than the prior expects.
-_ABSOLUTE = {
+_SHARED = {
+    "extra noise": (0.01, 1.0, np.inf),  # more of the instrument's independent noise
+    "object surface": (0.05, 0.1, 0.3),  # the log conductivity along an inclusion's outline
+    "uneven background": (0.002, 0.005, 0.02),  # that of broad patches round inclusions
+}
+_ABSOLUTE = _SHARED | {
     "network": (0.005, 0.1, np.inf),  # each conductance between two electrodes
     "electrode": (0.01, 0.01, 0.02),  # each electrode's own resistance
-    "extra noise": (0.01, 1.0, np.inf),  # more of the instrument's independent noise
     "overall": (0.005, 0.005, 0.005),  # all readings together
 }
-_CHANGE = {
+_CHANGE = _SHARED | {
     "network": (0.003, 0.01, np.inf),
     "electrode": (0.003, 0.003, 0.01),
-    "extra noise": (0.01, 1.0, np.inf),
     "network change": (0.02, 0.1, np.inf),  # each conductance's change from the reference
+    # Each conductance, alike in both recordings, as from electrodes of the wrong place or width.
+    "electrode geometry": (0.005, 0.03, 0.15),
 }
 _STEPS = 2
 _STEP_LIMITS = (0.25, 100.0)
@@ -43,73 +49,85 @@ class ModelError:
     reference: Array | None
     noise: Array  # (seen, seen) covariance of the instrument's noise
     independent: Array  # (seen, seen) that of its independent part
-    variance: Array  # (term,) the squared levels
+    levels: dict[str, float]  # the standard deviation of each term
     covariance: Array  # (seen, seen) in V²
 
     @classmethod
     def first(
         cls, readout: Readout, instrument: Instrument, reference: Array | None
     ) -> "ModelError":
-        """At the first levels. It has no covariance until `around` gives it a body."""
+        """It has no levels or covariance until `around` or `refitted` gives it a body."""
         zeros = np.zeros(len(instrument.noise.own))
         independent = GaussianNoise(instrument.noise.own).regress(readout.design, zeros).reduction
-        noise, first = instrument.reduction.covariance, _squared_limits(reference)[1]
-        return cls(readout, reference, noise, independent.covariance, first, np.zeros_like(noise))
-
-    @property
-    def levels(self) -> dict[str, float]:
-        """The standard deviation of each term, by name."""
-        names = _ABSOLUTE if self.reference is None else _CHANGE
-        return dict(zip(names, np.sqrt(self.variance).tolist(), strict=True))
+        noise = instrument.reduction.covariance
+        return cls(readout, reference, noise, independent.covariance, {}, np.zeros_like(noise))
 
     def around(self, packed: Array) -> "ModelError":
         """The same levels, for a body of resistance `packed`."""
-        return replace(self, covariance=np.tensordot(self.variance, self._shapes(packed), 1))
+        names, shapes = self._shapes(packed, {})
+        return self._with(names, self._variance(names), shapes)
 
     def refitted(
-        self, packed: Array, residual: Array, explainable: Array
+        self, packed: Array, residual: Array, explainable: Array, flaws: Mapping[str, Array]
     ) -> tuple["ModelError", float]:
         """Better levels for a body of resistance `packed`, and the log evidence that they gained.
 
         `residual` (seen,) is measured from the prior's centre, and `explainable` is the
-        covariance that the prior gives it.
+        covariance that the prior gives it. `flaws` are the prior's own terms, (packed, errors).
         """
-        shapes, variance = self._shapes(packed), self.variance
-        least, _, greatest = _squared_limits(self.reference)
+        names, shapes = self._shapes(packed, flaws)
+        variance = before = self._variance(names)
+        least, _, greatest = np.square([self._limits[name] for name in names]).T
         for _ in range(_STEPS):
             precision = inverse(explainable + self.noise + np.tensordot(variance, shapes, 1))
             pull = precision @ residual
             found, expected = shapes @ pull @ pull, np.tensordot(shapes, precision)
             change = np.clip(found / np.maximum(expected, np.finfo(float).tiny), *_STEP_LIMITS)
             variance = np.clip(variance * change, least, greatest)
-        gain = float(np.abs((found - expected) * (variance - self.variance)).sum() / 2)
-        return replace(self, variance=variance, covariance=np.tensordot(variance, shapes, 1)), gain
+        gain = float(np.abs((found - expected) * (variance - before)).sum() / 2)
+        return self._with(names, variance, shapes), gain
 
-    def _shapes(self, packed: Array) -> Array:
-        """The covariance of each term at level 1, (term, seen, seen)."""
-        resistance, projection = unpack(packed), self.readout.projection
-        grounded = np.eye(len(resistance) + 1)[:, :-1]
-        first, second = np.triu_indices(len(grounded), 1)
-        voltages = resistance @ grounded.T
-        link = projection @ pack_outer(voltages[:, first] - voltages[:, second])
-        conductance = _conductances(resistance)
+    @property
+    def _limits(self) -> dict[str, tuple[float, float, float]]:
+        return _ABSOLUTE if self.reference is None else _CHANGE
+
+    def _variance(self, names: list[str]) -> Array:
+        return np.square([self.levels.get(name, self._limits[name][1]) for name in names])
+
+    def _with(self, names: list[str], variance: Array, shapes: Array) -> "ModelError":
+        levels = dict(zip(names, np.sqrt(variance).tolist(), strict=True))
+        return replace(self, levels=levels, covariance=np.tensordot(variance, shapes, 1))
+
+    def _shapes(self, packed: Array, flaws: Mapping[str, Array]) -> tuple[list[str], Array]:
+        """The terms, and the covariance of each at level 1, (term, seen, seen)."""
+        projection, (link, conductance) = self.readout.projection, self._network(packed)
+        resistance = unpack(packed)
         # Raising the ground electrode's resistance raises every entry alike.
-        grounded[-1] = 1
-        electrode = projection @ pack_outer(grounded.T) * np.diag(resistance).mean() / 2
+        each_electrode = np.column_stack([np.eye(len(resistance)), np.ones(len(resistance))])
+        errors = {
+            "network": link * conductance,
+            "electrode": projection @ pack_outer(each_electrode) * np.diag(resistance).mean() / 2,
+        }
         if self.reference is None:
-            last = projection @ packed[:, None]
+            errors["overall"] = projection @ packed[:, None]
         else:
-            last = link * (conductance - _conductances(unpack(self.reference)))
-        shapes = [errors @ errors.T for errors in (link * conductance, electrode, last)]
-        return np.array([*shapes[:2], self.independent, shapes[2]])
+            link_before, conductance_before = self._network(self.reference)
+            errors["network change"] = link * (conductance - conductance_before)
+            errors["electrode geometry"] = (link - link_before) * conductance_before
+        errors |= {name: projection @ each for name, each in flaws.items()}
+        shapes = [each @ each.T for each in errors.values()]
+        return [*errors, "extra noise"], np.array([*shapes, self.independent])
 
+    def _network(self, packed: Array) -> tuple[Array, Array]:
+        """The resistors, one for each pair of electrodes, that have this resistance matrix.
 
-def _squared_limits(reference: Array | None) -> Array:
-    return np.square(list((_ABSOLUTE if reference is None else _CHANGE).values())).T
-
-
-def _conductances(resistance: Array) -> Array:
-    """The network of resistors, one for each pair of electrodes, that has this resistance."""
-    count = len(resistance) + 1
-    to_ground = np.column_stack([np.eye(count - 1), -np.ones(count - 1)])
-    return -(to_ground.T @ linalg.solve(resistance, to_ground))[np.triu_indices(count, 1)]
+        Gives what the readings see of each (seen, pair), and their conductances (pair,).
+        """
+        resistance = unpack(packed)
+        first, second = pairs = np.triu_indices(len(resistance) + 1, 1)
+        voltages = np.pad(resistance, ((0, 0), (0, 1)))
+        to_ground = np.column_stack([np.eye(len(resistance)), -np.ones(len(resistance))])
+        return (
+            self.readout.projection @ pack_outer(voltages[:, first] - voltages[:, second]),
+            -(to_ground.T @ linalg.solve(resistance, to_ground))[pairs],
+        )

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from eitbayes import montecarlo as mc
 from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
+from eitbayes.model.parameterisation import Parameterisation
 from eitbayes.model.prior import Prior
 from eitbayes.montecarlo.chain import Kernel
 
@@ -21,11 +22,13 @@ _MONITORED = 24
 @np.errstate(all="ignore")
 def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
     """θ (count, parameter): exact if the only factors are constraints, or else from chains."""
-    if prior.parameterisation.is_standard and not prior.densities:
+    own = prior.parameterisation
+    if (own.is_standard or own.only_thins) and not prior.densities:
         kept = np.empty((0, prior.size))
         for _ in range(_REJECTION_ROUNDS):
             theta = prior.box.parameters(rng.standard_normal((count, prior.size)))
-            kept = np.concatenate([kept, theta[np.isfinite(prior.log_density(theta))]])
+            thinning = prior.log_density(theta) - Parameterisation.log_density(own, theta)
+            kept = np.concatenate([kept, theta[thinning >= -rng.exponential(size=count)]])
             if len(kept) >= count:
                 return kept[:count]
     positions = np.concatenate(_chains(prior, rng))

@@ -6,13 +6,15 @@ from eitbayes.arrays import Array
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.fit import Fit
 from eitbayes.model.prior import Prior
-from eitbayes.results.objects import Found, anomaly_objects, background_of, find_objects
+from eitbayes.results.inclusions import inclusion_objects, kinds_of, moments
+from eitbayes.results.objects import KINDS, Found, anomaly_objects, background_of, find_objects
 from eitbayes.results.pointwise import field_at
 
 CONDUCTIVITIES = {
     "conductivity", "conductivity_at_probes", "background", "reference_conductivity",
-    "anomaly_conductivity",
+    "anomaly_conductivity", "inclusion_conductivity",
 }  # fmt: skip
+_NOT_MONITORED = {"conductivity", "inclusion_outline", "inclusion_conductivity"}
 
 
 class Quantities:
@@ -50,6 +52,8 @@ class Quantities:
         draws = pooled(values)
         if "anomaly_radius" in draws:
             return anomaly_objects(draws)
+        if "inclusion_outline" in draws:
+            return inclusion_objects(draws)
         mesh, basis = self._predictor.mesh, self._predictor.prior.basis
         return find_objects(
             mesh, basis, draws["conductivity"], draws["background"], self._object_factor
@@ -59,7 +63,7 @@ class Quantities:
 def prior_variables(prior: Prior, theta: Array, probes: Array) -> dict[str, Array]:
     """The variables (draw, ...) that the prior's own θ (draw, parameter) fixes."""
     values = dict(prior.parameterisation.describe(theta))
-    if "anomaly_radius" not in values:
+    if not prior.parameterisation.has_objects:
         values["conductivity"] = prior.parameterisation.conductivity(theta)
     values["conductivity_at_probes"] = field_at(prior.basis, values, probes).T
     if "background" not in values:
@@ -74,10 +78,18 @@ def pooled(values: dict[str, Array]) -> dict[str, Array]:
 
 
 def monitored(values: dict[str, Array], objects: list[Found]) -> Array:
-    """All that must converge, as (chain, draw, quantity). The probes stand for the field."""
-    columns = [each for name, each in values.items() if name != "conductivity"]
+    """All that must converge, as (chain, draw, quantity). The probes stand for the field.
+
+    None of it depends on which slot holds which inclusion.
+    """
+    columns = [each for name, each in values.items() if name not in _NOT_MONITORED]
+    if "inclusion_outline" in values:
+        area = moments(values["inclusion_outline"])[0]
+        columns += [area.sum(axis=-1, where=kinds_of(values) == sign) for sign in KINDS.values()]
     for found in objects:
-        centre = np.where(np.isnan(found.centre), np.nanmean(found.centre, axis=0), found.centre)
-        columns += [centre, found.size]
+        for each in (found.centre, found.conductivity):
+            if each is not None:
+                columns.append(np.where(np.isnan(each), np.nanmedian(each, axis=0), each))
+        columns.append(found.size)
     shape = values["background"].shape
     return np.concatenate([each.reshape(*shape, -1) for each in columns], axis=-1)

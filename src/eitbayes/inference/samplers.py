@@ -12,6 +12,8 @@ from numpy.random import Generator
 from eitbayes import montecarlo as mc
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError, SamplingError
+from eitbayes.inference.jumps import jumping_kernel
+from eitbayes.model.inclusions import Inclusions
 from eitbayes.inference.starts import dispersed_starts, laplace
 from eitbayes.model.posterior import Posterior, prior_expansion
 from eitbayes.montecarlo.chain import Kernel, LogDensity, State
@@ -65,13 +67,16 @@ def hamiltonian(posterior: Posterior, mode: Array, check: Check, budget: Budget)
     if not posterior.has_gradient:
         raise InputError("the hmc sampler needs gradients, and this prior or noise gives none")
     deadline, (own, *rngs) = budget.deadline, budget.streams(budget.chains + 1)
-    starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
-    metric = mc.Metric.from_curvature(
-        np.mean(list(budget.mapper(posterior.curvature, np.unique(starts, axis=0))), axis=0)
-    )
-    kernel = mc.Hamiltonian(
-        posterior.log_density_and_gradient, metric, 0.1, 2.0, mapper=budget.mapper
-    )
+    if isinstance(posterior.prior.parameterisation, Inclusions):
+        budget.progress(Status("Exploring"))
+        kernel, starts = jumping_kernel(posterior, mode, own, budget.chains, budget.mapper)
+    else:
+        starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
+        curvatures = list(budget.mapper(posterior.curvature, np.unique(starts, axis=0)))
+        metric = mc.Metric.from_curvature(np.mean(curvatures, axis=0))
+        kernel = mc.Hamiltonian(
+            posterior.log_density_and_gradient, metric, 0.1, 2.0, mapper=budget.mapper
+        )
     kernel, state = mc.warm_up(
         kernel, rngs, kernel.state(starts), posterior.curvature, deadline, budget.progress
     )

@@ -28,6 +28,29 @@ class Schedule(NamedTuple):
     term_slope: Array  # the weight, doubled off the diagonal, where it stands for two entries
 
 
+class ParameterRows(NamedTuple):
+    """The rows of each A_p that are not zero, where the matrix is Σ parameters[p] · A_p."""
+
+    start: Indices  # (parameters + 1,) start of the parameter's rows in the next two arrays
+    unknown: Indices  # (rows,)
+    term_start: Indices  # (rows + 1,) start of the row's terms in the next two arrays
+    other: Indices  # (terms,) the unknown of the term's column
+    weight: Array
+
+
+def parameter_rows(entries: Indices, assembly: sparse.csr_array) -> ParameterRows:
+    """Row e of `assembly` maps parameters to the symmetric pair of entries `entries[e]`."""
+    terms, size = assembly.tocoo(), entries.max() + 1
+    pairs = np.concatenate([entries[terms.row], entries[terms.row, ::-1]])
+    weights = np.tile(terms.data, 2) / np.where(pairs[:, 0] == pairs[:, 1], 2, 1)
+    keys, row = np.unique(np.tile(terms.col, 2) * size + pairs[:, 0], return_inverse=True)
+    rows = sparse.csr_array((weights, (row, pairs[:, 1])))
+    start = np.searchsorted(keys, size * np.arange(assembly.shape[1] + 1))
+    return ParameterRows(
+        start, keys % size, rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
+    )
+
+
 def build_schedule(fronts: list[Front], entries: Indices, assembly: sparse.csr_array) -> Schedule:
     """Lay out `fronts`. Row e of `assembly` maps parameters to the matrix entry `entries[e]`."""
     number = {front: index for index, front in enumerate(fronts)}

@@ -1,6 +1,7 @@
 """Schur complements of many sparse matrices with one pattern, and their derivatives."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,7 @@ from eitbayes.linalg import sweeps
 from eitbayes.linalg.fronts import front_tree
 from eitbayes.linalg.lanes import LANES, blocks, empty_lanes
 from eitbayes.linalg.ordering import fill_reducing_order
-from eitbayes.linalg.schedule import build_schedule
+from eitbayes.linalg.schedule import ParameterRows, build_schedule, parameter_rows
 
 
 class SchurComplement:
@@ -68,25 +69,30 @@ class SchurComplement:
 
         return complements, pullback
 
-    def with_jacobian(self, parameters: Array) -> tuple[Array, Array]:
-        """(parameters,) -> the complement (kept, kept), and its derivative by each parameter."""
+    def with_jacobian(self, parameters: Array, wanted: tuple[Indices, ...]) -> tuple[Array, Array]:
+        """(parameters,) -> the complement's entries at the rows and columns `wanted`.
+
+        Then their derivatives, which have the parameter as a first axis.
+        """
         complement = np.empty((1, self.kept, self.kept))
         factor = empty_lanes(self._schedule.panel[-1])
         self._eliminate(parameters[None], complement, empty_lanes(self._work_size), factor, True)
         # Every lane holds the same factor, so the lanes serve as right-hand sides.
-        extension = np.empty((self.size, self.kept))
-        values = empty_lanes(self.size)
-        for block in blocks(self.kept):
+        side = -(-self.kept // LANES) * LANES
+        extension, values = np.empty((self.size, side)), empty_lanes(self.size)
+        for block in blocks(side):
             values[-self.kept :] = np.eye(self.kept, LANES, -block.start)
             sweeps.back_substitute(self._schedule, factor, values)
-            extension[:, block] = values[:, : block.stop - block.start]
-        by_parameter = self._assembly.tocsc()
-        jacobian = np.zeros((len(parameters), self.kept, self.kept))
-        sweeps.project_terms(
-            by_parameter.indptr.astype(np.int64), self._entries[by_parameter.indices],
-            by_parameter.data, extension, jacobian,
-        )  # fmt: skip
-        return complement[0], jacobian
+            extension[:, block] = values
+        flat = (wanted[0] * side + wanted[1]).astype(np.uint32)
+        jacobian = np.empty((len(parameters), flat.size))
+        scratch = empty_lanes(side**2 // LANES).ravel()
+        sweeps.project_terms(self._rows, extension, flat.ravel(), scratch, jacobian)
+        return complement[0][wanted], jacobian.reshape(-1, *flat.shape)
+
+    @cached_property
+    def _rows(self) -> ParameterRows:
+        return parameter_rows(self._entries, self._assembly)
 
     def _eliminate(self, block: Array, out: Array, work: Array, factor: Array, keep: bool) -> None:
         lanes = empty_lanes(block.shape[1])

@@ -8,7 +8,7 @@ A panel holds columns of the Cholesky factor, with the reciprocal on the diagona
 from eitbayes.arrays import Array, Indices
 from eitbayes.compiled import compiled, inlined
 from eitbayes.linalg.lanes import LANES, Lanes, broadcast, load, sqrt, store
-from eitbayes.linalg.schedule import Schedule
+from eitbayes.linalg.schedule import ParameterRows, Schedule
 
 
 @inlined
@@ -212,21 +212,25 @@ def symmetric_from_lanes(lanes: Array, matrices: Array) -> None:
 
 @compiled
 def project_terms(
-    start: Indices, entries: Indices, weights: Array, basis: Array, projections: Array
+    rows: ParameterRows, basis: Array, wanted: Indices, block: Array, out: Array
 ) -> None:
-    """Add basisᵀ A_p basis to projections[p], where A_p has the terms start[p] to start[p + 1]."""
-    size = basis.shape[1]
-    for parameter in range(len(projections)):
-        projection = projections[parameter]
-        for term in range(start[parameter], start[parameter + 1]):
-            i, j = entries[term, 0], entries[term, 1]
-            weight = weights[term] / 2 if i == j else weights[term]
-            left, right = basis[i], basis[j]
-            for row in range(size):
-                scale = weight * left[row]
-                for column in range(size):
-                    projection[row, column] += scale * right[column]
-        for row in range(size):
-            for column in range(row + 1):
-                value = projection[row, column] + projection[column, row]
-                projection[row, column] = projection[column, row] = value
+    """out[p] = (basisᵀ A_p basis).flat[wanted], with `block` (side²,) as scratch.
+
+    The lanes run along the columns of `basis` (unknowns, side), which must fill them.
+    """
+    side = basis.shape[1]
+    width = side // LANES
+    for parameter in range(len(out)):
+        block[:] = 0.0
+        for row in range(rows.start[parameter], rows.start[parameter + 1]):
+            left = basis[rows.unknown[row]]
+            for part in range(width):
+                right = broadcast(0.0)
+                for term in range(rows.term_start[row], rows.term_start[row + 1]):
+                    other = load(basis, rows.other[term] * width + part)
+                    right += broadcast(rows.weight[term]) * other
+                for line in range(side):
+                    at = line * width + part
+                    store(block, at, load(block, at) + broadcast(left[line]) * right)
+        for entry in range(len(wanted)):
+            out[parameter, entry] = block[wanted[entry]]

@@ -30,6 +30,8 @@ class Anomaly(Parameterisation):
     bent ridge, and in these coordinates a straight one. The prior is flat in them.
     """
 
+    has_objects = True
+
     def __init__(
         self,
         mesh: Mesh,
@@ -51,7 +53,7 @@ class Anomaly(Parameterisation):
         self._mesh, self._background, self._radii = mesh, background, radii
         self._bounds = bounds
         self._places = mesh.cell_centres
-        self._blur = _BLUR * np.sqrt(2 * np.quantile(mesh.measures(mesh.cells), 0.9) / mesh.depth)
+        self._blur = _BLUR * mesh.cell_width
 
     def conductivity(self, theta: Array) -> Array:
         """Maxwell's mixture of the anomaly and the background in each cell."""

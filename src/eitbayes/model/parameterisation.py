@@ -27,6 +27,11 @@ class Parameterisation(ABC):
     Without `pullback`, or with `log_density` but not its gradient, no gradient is used.
     """
 
+    # Whether `describe` gives the objects of the body exactly, in place of its coefficients.
+    has_objects = False
+    # Whether `log_density` is nowhere above the default one, so that rejection can draw from it.
+    only_thins = False
+
     def __init__(
         self, basis: Basis, start: ArrayLike, low: ArrayLike = -np.inf, high: ArrayLike = np.inf
     ):
@@ -57,6 +62,10 @@ class Parameterisation(ABC):
     def log_density_gradient(self, theta: Array) -> Array:
         """(batch, parameter)."""
         return -theta * self.free
+
+    def curvature(self, theta: Array) -> Array | None:
+        """A positive semi-definite stand-in for minus the density's Hessian at one θ, if known."""
+        return np.diag(self.free * 1.0) if self.is_standard else None
 
     def allows(self, theta: Array) -> Mask:
         """(batch,): a constraint on θ beyond its bounds."""

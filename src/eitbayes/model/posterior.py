@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import block_diag
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, Indices
 from eitbayes.model.likelihood import Likelihood
 from eitbayes.model.predictor import Predictor
 
@@ -47,12 +47,15 @@ class Posterior:
             lambda theta: self.gauss_newton(theta, *self.predictor.linearise(theta))[1], position
         )
 
-    def gauss_newton(self, theta: Array, packed: Array, jacobian: Array) -> tuple[Array, Array]:
-        """The gradient and curvature of `log_joint` at one θ, from its linearisation."""
+    def gauss_newton(
+        self, theta: Array, packed: Array, jacobian: Array, columns: Indices | slice = slice(None)
+    ) -> tuple[Array, Array]:
+        """The gradient and curvature of `log_joint` at one θ, by some `columns` of θ."""
         gradient, curvature = prior_expansion(self.predictor, theta)
-        whitened = self.likelihood.weights @ jacobian
+        whitened = self.likelihood.weights @ jacobian[:, columns]
         seeds = self.likelihood.with_gradient(packed[None])[1][0]
-        return gradient + seeds @ jacobian, curvature + whitened.T @ whitened
+        curvature = curvature[columns][:, columns] + whitened.T @ whitened
+        return (gradient + seeds @ jacobian)[columns], curvature
 
     def _log_prior(self, theta: Array, sigma: Array | None = None) -> Array:
         own, eta = theta[:, : self.prior.size], theta[:, self.prior.size :]

@@ -12,7 +12,7 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.model.box import Box
 from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.prior import Prior
-from eitbayes.model.readout import pack, upper_triangular
+from eitbayes.model.readout import pack, triangle, upper_triangular
 
 _COUNTING = threading.Lock()
 
@@ -62,16 +62,24 @@ class Predictor:
 
     def linearise(self, theta: Array) -> tuple[Array, Array]:
         """At one θ: the packed resistance, and its Jacobian (packed, parameter)."""
+        return self._linearise(theta)[:2]
+
+    def sensitivity(self, theta: Array) -> tuple[Array, Array, Array]:
+        """As `linearise`, then the derivatives (coefficient, packed) by log σ."""
+        packed, jacobian, by_sigma, sigma = self._linearise(theta)
+        return packed, jacobian, by_sigma * sigma[:, None]
+
+    def _linearise(self, theta: Array) -> tuple[Array, Array, Array, Array]:
         self._count(1)
+        own, eta = np.split(theta, [self.prior.size])
         sigma, contacts, scale = (each[0] for each in self.body(theta[None]))
-        packed, by_sigma, by_contact = map(pack, self._resistance.with_jacobians(sigma, contacts))
-        by_prior = self.prior.parameterisation.jacobian_product(
-            theta[: self.prior.size], by_sigma.T
+        packed, by_sigma, by_contact = self._resistance.with_jacobians(
+            sigma, contacts, triangle(len(contacts) - 1)
         )
-        by_nuisance = self.nuisance.pullback(
-            theta[self.prior.size :], by_contact.T, packed[:, None]
-        )
-        return scale * packed, scale * np.column_stack([by_prior, by_nuisance])
+        by_prior = self.prior.parameterisation.jacobian_product(own, by_sigma.T)
+        by_nuisance = self.nuisance.pullback(eta, by_contact.T, packed[:, None])
+        jacobian = scale * np.column_stack([by_prior, by_nuisance])
+        return scale * packed, jacobian, by_sigma, scale * sigma
 
     def _count(self, bodies: int) -> None:
         with _COUNTING:

@@ -98,10 +98,11 @@ class Prior:
         """A positive semi-definite stand-in for minus the Hessian, at one θ (parameter,)."""
         own = self.parameterisation
         squares = [each for each in self.densities if isinstance(each, SumOfSquares)]
-        if (own.is_standard or self.flat) and squares == self.densities:
-            sigma = own.conductivity(theta[None])[0]
+        curvature = np.zeros((self.size,) * 2) if self.flat else own.curvature(theta)
+        if curvature is not None and squares == self.densities:
+            sigma = own.conductivity(theta[None])[0] if squares else theta
             roots = [own.jacobian_product(theta, each.slopes(sigma)) for each in squares]
-            return sum((root.T @ root for root in roots), np.diag(own.free * float(not self.flat)))
+            return sum((root.T @ root for root in roots), curvature)
         hessian = np.nan_to_num(own.differences(self.slope, theta, 100 * FINE_STEP))
         values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
         return (

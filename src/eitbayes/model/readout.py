@@ -26,7 +26,7 @@ class Readout:
         self.pattern = np.nonzero(present)[0]
         currents, weights = protocol.currents[self.pattern], protocol.weights[present]
         self.channel = channel_of(weights)
-        i, j = _triangle(protocol.electrode_count - 1)
+        i, j = triangle(protocol.electrode_count - 1)
         currents, weights = sparse.csc_array(currents), sparse.csc_array(weights)
         matrix = currents[:, i] * weights[:, j] + currents[:, j] * weights[:, i] * (i != j)
         matrix = sparse.csc_array(matrix)
@@ -60,13 +60,13 @@ def channel_of(weights: Array) -> Indices:
 
 def pack(matrices: Array) -> Array:
     """The upper triangle of (..., n, n), as (..., n(n + 1)/2)."""
-    i, j = _triangle(matrices.shape[-1])
+    i, j = triangle(matrices.shape[-1])
     return matrices[..., i, j]
 
 
 def pack_outer(columns: Array) -> Array:
     """Each column (n,) times its own transpose, packed: (n, count) -> (packed, count)."""
-    i, j = _triangle(len(columns))
+    i, j = triangle(len(columns))
     return columns[i] * columns[j]
 
 
@@ -74,7 +74,7 @@ def upper_triangular(packed: Array) -> Array:
     """The transpose of `pack`."""
     size = int(np.sqrt(2 * packed.shape[-1]))
     matrices = np.zeros((*packed.shape[:-1], size, size))
-    i, j = _triangle(size)
+    i, j = triangle(size)
     matrices[..., i, j] = packed
     return matrices
 
@@ -86,5 +86,6 @@ def unpack(packed: Array) -> Array:
 
 
 @cache
-def _triangle(size: int) -> tuple[Indices, ...]:
+def triangle(size: int) -> tuple[Indices, ...]:
+    """The rows and columns that `pack` keeps."""
     return np.triu_indices(size)

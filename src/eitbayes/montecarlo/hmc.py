@@ -1,13 +1,14 @@
 """Hamiltonian Monte Carlo for chains that move in step, as SIMD lanes need."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from eitbayes.arrays import Array, Mask
+from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.montecarlo.chain import (
     Info,
     State,
@@ -17,9 +18,12 @@ from eitbayes.montecarlo.chain import (
     draw_rows,
     normal_like,
 )
-from eitbayes.montecarlo.metric import Metric
+from eitbayes.montecarlo.metric import Metric, Patchwork
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
+Curvature = Callable[[Array], Array]  # (parameter,) -> a positive definite negative Hessian
+
+_CURVATURE_POINTS = 16
 _DIVERGENT_ENERGY = 1000.0
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 # Random step sizes let a chain leave a place that is too curved for the usual step.
@@ -43,7 +47,7 @@ class Hamiltonian:
     """
 
     target: WithGradient
-    metric: Metric
+    metric: Metric | Patchwork
     step_size: float | Array
     duration: float
     max_steps: int = 256
@@ -63,17 +67,19 @@ class Hamiltonian:
         length = self.duration * (0.4 + 1.2 * (iteration * _GOLDEN_RATIO % 1))
         steps = int(np.clip(np.ceil(length / np.median(self.step_size)), 1, self.max_steps))
         step_size = self.step_size * draw_rows(rngs, len(state.position), _jitter)
-        white = normal_like(rngs, state.position)
-        integrate = partial(leapfrog, self.target, self.metric.covariance, steps)
-        *end, momentum = in_blocks(integrate, self.mapper)(
-            state.position, state.gradient, white @ self.metric.whitening, step_size[:, None]
+        region, metric = self.metric.region(state.position), self.metric
+        first = metric.times(normal_like(rngs, state.position), lambda m: m.whitening, region)
+        integrate = partial(leapfrog, self.target, metric, steps)
+        *end, last = in_blocks(integrate, self.mapper)(
+            state.position, state.gradient, first, step_size[:, None], region
         )
         proposal = State(*end)
         with np.errstate(all="ignore"):
-            last_white = momentum @ self.metric.root
+            proposal.log_density[metric.region(proposal.position) != region] = -np.inf
+            white, last_white = (metric.times(p, lambda m: m.root, region) for p in (first, last))
             kinetic_gain = 0.5 * (np.sum(last_white**2, axis=1) - np.sum(white**2, axis=1))
             log_ratio = proposal.log_density - state.log_density - kinetic_gain
-            moved = (proposal.position - state.position) @ self.metric.whitening.T
+            moved = metric.times(proposal.position - state.position, lambda m: m.whitening.T, region)
             norms = np.linalg.norm(moved, axis=1) * np.linalg.norm(last_white, axis=1)
             straightness = np.nan_to_num(np.sum(moved * last_white, axis=1) / norms)
         # Ending outside the support is a plain rejection, unless the momentum blew up as well.
@@ -82,20 +88,34 @@ class Hamiltonian:
         state, acceptance = accept_or_stay(rngs, state, proposal, log_ratio)
         return Transition(state, Info(acceptance, diverged), straightness, excluded)
 
+    def retuned(
+        self, state: State, positions: Array, curvature: Curvature | None, correct: bool
+    ) -> tuple[Self, State]:
+        """With a metric from `positions` (draw, chain, parameter).
+
+        It is the mean of `curvature` over the chains and, if asked, corrected by their covariance.
+        """
+        assert isinstance(metric := self.metric, Metric)
+        if curvature is not None:
+            points = positions[-1, :: max(1, positions.shape[1] // _CURVATURE_POINTS)]
+            metric = Metric.from_curvature(np.mean(list(self.mapper(curvature, points)), axis=0))
+        metric = metric.corrected_by(np.concatenate(positions)) if correct else metric
+        return replace(self, metric=metric), state
+
 
 def _jitter(rng: Generator, count: int) -> Array:
     return rng.uniform(*_STEP_JITTER, count)
 
 
 def leapfrog(
-    target: WithGradient, covariance: Array, steps: int,
-    position: Array, gradient: Array, momentum: Array, step_size: Array,
+    target: WithGradient, metric: Metric | Patchwork, steps: int,
+    position: Array, gradient: Array, momentum: Array, step_size: Array, region: Indices,
 ) -> tuple[Array, Array, Array, Array]:  # fmt: skip
     """The position, log density, gradient and momentum after `steps` steps."""
     with np.errstate(all="ignore"):
         momentum = momentum - step_size / 2 * gradient
         for _ in range(steps):
             momentum += step_size * gradient
-            position = position + step_size * (momentum @ covariance)
+            position = position + step_size * metric.times(momentum, lambda m: m.covariance, region)
             log_density, gradient = target(position)
         return position, log_density, gradient, momentum + step_size / 2 * gradient

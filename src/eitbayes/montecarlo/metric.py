@@ -1,11 +1,12 @@
 """The shape of the target, as a kernel assumes it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, Indices
 from eitbayes.linalg.dense import whitener
 
 # Neighbouring warm-up draws are correlated, so this many count as one.
@@ -38,6 +39,14 @@ class Metric:
         """The log determinant of the root."""
         return float(np.linalg.slogdet(self.root)[1])
 
+    def region(self, position: Array) -> Indices:
+        """It is the same everywhere: see `Patchwork`."""
+        return np.zeros(len(position), dtype=int)
+
+    def times(self, rows: Array, matrix: Callable[["Metric"], Array], region: Indices) -> Array:
+        """rows @ matrix(this metric)."""
+        return rows @ matrix(self)
+
     def corrected_by(self, draws: Array) -> "Metric":
         """Move towards the covariance of `draws` (draw, parameter), as far as they justify.
 
@@ -54,3 +63,20 @@ class Metric:
         return Metric(
             self.root @ directions * np.sqrt(np.where(beyond, np.maximum(true, 1e-4), 1.0))
         )
+
+
+@dataclass(frozen=True)
+class Patchwork:
+    """A metric for each `region` of the space, over its own `columns`. The others do not move."""
+
+    metrics: list[Metric]
+    columns: list[Indices]
+    region: Callable[[Array], Indices]  # of positions (chain, parameter)
+
+    def times(self, rows: Array, matrix: Callable[[Metric], Array], region: Indices) -> Array:
+        """Each row @ matrix(the metric of its region)."""
+        product = np.zeros_like(rows)
+        for index in set(region.tolist()):
+            at = np.flatnonzero(region == index)[:, None], self.columns[index]
+            product[at] = rows[at] @ matrix(self.metrics[index])
+        return product

@@ -8,11 +8,9 @@ import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.montecarlo.chain import State, Streams
-from eitbayes.montecarlo.hmc import Hamiltonian, Transition
+from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
 from eitbayes.montecarlo.metric import Metric
 from eitbayes.progress import Progress, Status, silent
-
-Curvature = Callable[[Array], Array]  # (parameter,) -> a positive definite negative Hessian
 
 # Iterations between updates of the metric. Many chains tune in few iterations.
 _WINDOWS = (12, 10, 14, 14)
@@ -21,7 +19,6 @@ _ACCEPTANCE = 0.8
 # A round Gaussian has this straightness after two fifths of an orbit.
 _STRAIGHTNESS = 0.3
 _EXCLUDED = 0.4  # the share of trajectories that may end outside the support
-_CURVATURE_POINTS = 16
 
 
 def warm_up(
@@ -34,7 +31,6 @@ def warm_up(
 ) -> tuple[Hamiltonian, State]:
     """Tune the metric, the step size and the duration.
 
-    The metric is the mean of `curvature` over the chains, corrected by the draws' covariance.
     Warm-up stops early once `time.monotonic()` passes `deadline`.
     """
     iteration, total, max_steps = 0, sum(_WINDOWS), kernel.max_steps
@@ -60,8 +56,8 @@ def warm_up(
             )
             progress(Status("Warming up", iteration / total, health))
         if number < len(_WINDOWS) - 1:
-            metric = _next_metric(kernel, np.array(positions), curvature, descending)
-            kernel = replace(kernel, metric=metric, step_size=float(np.median(kernel.step_size)))
+            kernel, state = kernel.retuned(state, np.array(positions), curvature, not descending)
+            kernel = replace(kernel, step_size=float(np.median(kernel.step_size)))
     return kernel, state
 
 
@@ -75,13 +71,3 @@ def _nudge(kernel: Hamiltonian, transition: Transition, rate: float) -> Hamilton
     step_size = min(step_size, duration) if excluded.any() else step_size
     duration = np.clip(duration, step_size, step_size * kernel.max_steps)
     return replace(kernel, step_size=step_size, duration=float(duration))
-
-
-def _next_metric(
-    kernel: Hamiltonian, positions: Array, curvature: Curvature | None, descending: bool
-) -> Metric:
-    metric = kernel.metric
-    if curvature is not None:
-        points = positions[-1, :: max(1, positions.shape[1] // _CURVATURE_POINTS)]
-        metric = Metric.from_curvature(np.mean(list(kernel.mapper(curvature, points)), axis=0))
-    return metric if descending else metric.corrected_by(np.concatenate(positions))

@@ -14,7 +14,7 @@ from eitbayes.geometry.mesh import Mesh
 KINDS = {"resistive": -1, "conductive": 1}
 INTERVAL = (0.05, 0.95)
 _NOT_BACKGROUND = 2.5  # a factor
-_LISTED = 0.5
+LISTED = 0.5
 # An object must hold a block of 3 × 3 of these pixels, a sixteenth of the body across.
 # Anything narrower is a ripple, far below what the electrodes resolve.
 _PIXELS = 48
@@ -33,6 +33,8 @@ class Found(NamedTuple):
     centre: Array  # (draw, d) in m, NaN where the draw lacks the object
     size: Array  # (draw,) in m², 0 where the draw lacks the object
     blurred: bool = True  # the prior blurs edges, so the size is only apparent
+    conductivity: Array | None = None  # (draw,), NaN where the draw lacks the object
+    outline: Array | None = None  # (draws that have it, corner, 2) in m
 
     def summary(self) -> dict[str, Any]:
         """Its entry in summary.json. One draw alone, the MAP, gives no probability or interval."""
@@ -90,7 +92,7 @@ def anomaly_objects(values: Mapping[str, Array]) -> list[Found]:
     covers = np.linalg.norm(centre - places[:, None], axis=2) <= radius
     found = []
     for kind, wanted in KINDS.items():
-        if (probability := (covers & (sign == wanted)).mean(axis=1).max()) >= _LISTED:
+        if (probability := (covers & (sign == wanted)).mean(axis=1).max()) >= LISTED:
             own_centre = np.where((sign == wanted)[:, None], centre, np.nan)
             size = np.pi * radius**2 * (sign == wanted)
             found.append(Found(kind, float(probability), own_centre, size, blurred=False))
@@ -102,7 +104,7 @@ def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[F
     echo = _ECHO_SHARE * ndimage.maximum_filter(-contrast.mean(axis=0), 2 * _ECHO_REACH + 1)
     probability = _block_centres(contrast > np.maximum(threshold, echo)).mean(axis=0)
     excess = contrast - threshold
-    cores, count = ndimage.label(probability >= _LISTED, np.ones((3, 3)))
+    cores, count = ndimage.label(probability >= LISTED, np.ones((3, 3)))
     if count == 0:
         return []
     # Where a draw joins two objects, each keeps the part that is nearer to it.

@@ -6,6 +6,7 @@ import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.basis import Basis
+from eitbayes.results.inclusions import inclusions_at
 from eitbayes.results.objects import INTERVAL
 
 _VALUES_AT_ONCE = 1_000_000
@@ -13,8 +14,10 @@ _VALUES_AT_ONCE = 1_000_000
 
 def field_at(basis: Basis, draws: Mapping[str, Array], points: Array) -> Array:
     """The conductivity (points, draw) of draws whose variables are each (draw, ...)."""
-    if "anomaly_radius" not in draws:
+    if "conductivity" in draws:
         return basis.at(points) @ draws["conductivity"].T
+    if "inclusion_outline" in draws:
+        return inclusions_at(draws, points)
     # The mesh blurs a round anomaly, but its parameters do not.
     x, y = (points[:, None, axis] - draws["anomaly_centre"][:, axis] for axis in range(2))
     inside = x**2 + y**2 <= draws["anomaly_radius"] ** 2
@@ -26,8 +29,8 @@ def summarise_points(
 ) -> dict[str, Array]:
     """Statistics (points,) of draws whose variables are each (draw, ...)."""
     background, reference = draws["background"], draws.get("reference_conductivity")
-    # In this order, each block of points reads the coefficients without copying them.
-    draws = {name: np.asfortranarray(each) for name, each in draws.items()}
+    if "conductivity" in draws:  # In this order, each block of points reads it without a copy.
+        draws = {**draws, "conductivity": np.asfortranarray(draws["conductivity"])}
     step = max(1, _VALUES_AT_ONCE // len(background))
     parts = []
     for start in range(0, len(points), step):

@@ -11,6 +11,7 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.model import factors
 from eitbayes.model.anomaly import DEFAULT_MAX_RADIUS, Anomaly
 from eitbayes.model.fields import Coefficients
+from eitbayes.model.inclusions import Inclusions
 from eitbayes.model.parameterisation import Parameterisation
 from eitbayes.model.prior import Prior
 from eitbayes.model.smooth import (
@@ -34,7 +35,7 @@ _FLAT_SPACING = 0.25  # of the body's width
 class PriorSettings(Table):
     """Lengths are in m and conductivities in S/m. What is None follows from the data."""
 
-    kind: Literal["smooth", "anomaly", "uniform", "positive"] = "smooth"
+    kind: Literal["smooth", "edges", "inclusions", "anomaly", "uniform", "positive"] = "smooth"
     length: Positive | None = None
     contrast: Ratio = DEFAULT_CONTRAST
     background: Positive | None = None
@@ -42,6 +43,7 @@ class PriorSettings(Table):
     region: Region | None = None
     radius: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
     spacing: Positive | Literal["cells"] | None = None
+    object_size: Positive | None = None
     anomaly_size: Positive | None = None
     object_factor: Ratio = 1.5
 
@@ -50,7 +52,7 @@ class PriorSettings(Table):
         for name in ("bounds", "radius"):
             if (ends := getattr(self, name)) and ends[0] >= ends[1]:
                 raise InputError(f"{name}: expected [low, high], found {list(ends)}")
-        if self.kind in ("anomaly", "uniform") and (self.region or self.anomaly_size):
+        if self.kind in ("inclusions", "anomaly", "uniform") and (self.region or self.anomaly_size):
             raise InputError(f"region and anomaly_size do not apply to the {self.kind} prior")
         return self
 
@@ -74,7 +76,7 @@ class PriorSettings(Table):
             )
             others.append(size)
         stated = self.model_dump(
-            include={"background", "region", "anomaly_size"}, exclude_none=True
+            include={"background", "region", "anomaly_size", "object_size"}, exclude_none=True
         )
         in_units = {"bounds": [each / unit for each in bounds]}
         return Prior(own, others, {"kind": self.kind} | settings | in_units | stated)
@@ -108,6 +110,10 @@ class PriorSettings(Table):
         if radii[1] > mesh.bounding_cube[1] / 2:
             raise InputError(f"prior.radius: {radii[1]:g} m is larger than the body")
         return Anomaly(mesh, background, self._known, radii, bounds), [], {"radius": list(radii)}
+
+    def _inclusions(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
+        own = Inclusions(mesh, background, self._known, self.object_size)
+        return own, [factors.bounds(*bounds)] if self.bounds else [], {}
 
     def _uniform(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
         return uniform_field(mesh, background, self._known), [factors.bounds(*bounds)], {}

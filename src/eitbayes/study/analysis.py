@@ -21,6 +21,7 @@ from eitbayes.model.likelihood import NoiseDensity
 from eitbayes.model.noise import Noise
 from eitbayes.model.prior import Prior
 from eitbayes.model.prior_check import check_prior
+from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.setup.prior import PriorSettings
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
@@ -51,6 +52,7 @@ class Analysis:
         prior: PriorLike | None = None,
         noise: NoiseLike | None = None,
         contact_impedance: ArrayLike | None = None,
+        mapper: Mapper = map,
     ):
         self.started = time.monotonic()
         self.recording, self.reference, setup = recording, reference, recording.setup
@@ -73,6 +75,7 @@ class Analysis:
             recording, reference, self.contacts, stated is not None
         )
         self.units, self.fitter, pairing = found.units, found.fitter(), found.pairing
+        self.fitter.mapper = mapper
         self._voltages = pairing.voltages[found.present]
         self._empty = None if pairing.reference is None else pairing.reference[found.present]
         self._faults = found.faults or (pairing.notes if pairing.leaks and not reference else [])

@@ -20,15 +20,19 @@ from eitbayes.study.analysis import Analysis
 from eitbayes.study.summary import summarise
 
 _READINGS = ("pattern", "reading")
-_AXIS = {
-    "conductivity": "coefficient",
-    "conductivity_at_probes": "probe",
-    "contact_impedance": "electrode",
-    "contact_ratio": "electrode",
-    "anomaly_centre": "axis",
-    "parameters": "parameter",
+_AXES = {
+    "conductivity": ["coefficient"],
+    "conductivity_at_probes": ["probe"],
+    "contact_impedance": ["electrode"],
+    "contact_ratio": ["electrode"],
+    "anomaly_centre": ["axis"],
+    "inclusion_outline": ["slot", "vertex", "axis"],
+    "inclusion_conductivity": ["slot"],
+    "parameters": ["parameter"],
 }
-_UNITS = {"contact_ratio": "1", "anomaly_centre": "m", "anomaly_radius": "m"}
+_UNITS = {"contact_ratio": "1"} | dict.fromkeys(
+    ["anomaly_centre", "anomaly_radius", "inclusion_outline"], "m"
+)
 
 
 def assemble(
@@ -82,7 +86,7 @@ def _variables(analysis: Analysis, values: dict[str, Array], axes: tuple[str, ..
     units["contact_impedance"] = "ohm m" if conductivity == "S" else "ohm m^2"
     variables = {}
     for name, each in values.items():
-        own = [_AXIS.get(name, f"{name}_dim_{k}") for k in range(each.ndim - len(axes))]
+        own = _AXES.get(name, [f"{name}_dim_{k}" for k in range(each.ndim - len(axes))])
         variables[name] = ((*axes, *own), each, {"units": units[name]} if name in units else {})
     return xr.Dataset(variables)
 
@@ -164,7 +168,7 @@ def _settings(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
         "repeatable": analysis.repeatable,
         "prior": fit.posterior.prior.description,
         "object_factor": 1
-        if "anomaly_radius" in analysis.quantities.of(fit.mode)
+        if fit.posterior.prior.parameterisation.has_objects
         else analysis.prior_settings.object_factor,
         "contacts_known": analysis.contacts is not None,
         "noise_levels": fit.errors.instrument.levels,

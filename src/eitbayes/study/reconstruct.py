@@ -76,7 +76,7 @@ def reconstruct(
     recording, empty = load_pair(data, setup, reference, protocol)
     with resources(progress) as mapper:
         progress(Status("Fitting"))
-        analysis = Analysis(recording, empty, prior, noise, contact_impedance)
+        analysis = Analysis(recording, empty, prior, noise, contact_impedance, mapper)
         frozen, fits = FrozenNoise(analysis.fit), not analysis.verdict.causes
         variants = analysis.sensitivity() if sensitivity and fits else {}
         if fits and options.method == "ml":

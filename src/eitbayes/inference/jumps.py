@@ -1,0 +1,192 @@
+"""A Markov kernel for inclusions: trajectories within a layout, and jumps that change it."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from eitbayes.arrays import Array, Indices
+from eitbayes.inference.atlas import Atlas, Chart, chart
+from eitbayes.inference.layout import occupied, same, settle, with_objects
+from eitbayes.inference.search import NEGLIGIBLE, Search
+from eitbayes.model.inclusions import PRESENT, SLOT, SLOTS, Inclusions, slots_of
+from eitbayes.montecarlo.chain import State, Streams, accept_or_stay
+from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
+from eitbayes.montecarlo.metric import Metric, Patchwork
+from eitbayes.montecarlo.parallel import Mapper, in_blocks
+from eitbayes.montecarlo.diagnostics import superchain_of
+from eitbayes.model.posterior import Posterior
+
+_ROUNDS = 8  # of jumps, after each trajectory
+# How often each move is tried, against a birth's 1. A certain object seldom dies.
+_JUMP_WEIGHT, _CERTAIN_WEIGHT = 1.0, 0.03
+_WALK_LENGTHS = (0.03, 1.0)
+_ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS, _SETTLING_STEPS = 30, 8, 4, 20
+_SURVEYED, _MOST_CHARTS = 6, 10
+_BIRTH, _JUMP, _DEATH, _WALK = 0, 1, 2, 2 + SLOTS  # Where each begins in the list of moves.
+STATS = {}
+
+
+@dataclass(frozen=True)
+class Jumping(Hamiltonian):
+    """Trajectories leave the strays alone. Those are born, walk and die by Metropolis steps."""
+
+    atlas: Atlas = field(kw_only=True)
+
+    def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
+        """Advance every chain by one trajectory, and then try the jumps."""
+        transition = super().transition(rngs, state, iteration)
+        jump = in_blocks(partial(_jump, self.atlas), self.mapper)
+        position = jump(np.array(rngs), *transition.state[:2])
+        return transition._replace(state=self.state(position))
+
+    def retuned(
+        self, state: State, positions: Array, curvature: Curvature | None, correct: bool
+    ) -> tuple[Self, State]:
+        """Each chart learns from its own draws, and strays that persist get a chart."""
+        draws, posterior = np.concatenate(positions), self.atlas.posterior
+        region, charts = self.atlas.region(draws), []
+        for index, old in enumerate(self.atlas.charts):
+            own, columns = draws[region == index], self.atlas.columns[index]
+            if correct and len(own) >= _ENOUGH_DRAWS:
+                points = own[-1 :: -(len(own) // _CURVATURE_POINTS)][:_CURVATURE_POINTS]
+                mean = np.mean(list(self.mapper(posterior.curvature, points)), axis=0)
+                metric = Metric.from_curvature(mean[np.ix_(columns, columns)])
+                centre = old.centre.copy()
+                centre[columns] = own[:, columns].mean(axis=0)
+                old = old._replace(centre=centre, metric=metric.corrected_by(own[:, columns]))
+            charts.append(old)
+        atlas = Atlas(posterior, [*self._new_charts(positions), *charts])
+        kernel = replace(self, atlas=atlas, metric=_patchwork(atlas))
+        return kernel, kernel.state(atlas.arranged(state.position)[0])
+
+    def _new_charts(self, positions: Array) -> list[Chart]:
+        atlas, posterior = self.atlas, self.atlas.posterior
+        counts = np.count_nonzero(slots_of(positions)[..., 0], axis=-1)
+        strays = counts - atlas.counts[np.array([atlas.region(each) for each in positions])]
+        lasting = positions[-1, (strays[-3:] > 0).all(axis=0)][:_NEW_CHARTS]
+        known, new = [each.layout for each in atlas.charts], []
+        floor = max(each.log_evidence for each in known) - NEGLIGIBLE / 2
+        for layout in self.mapper(partial(settle, posterior, steps=_SETTLING_STEPS), lasting):
+            if layout.log_evidence > floor and not any(same(layout, each) for each in known):
+                known.append(layout)
+                new.append(chart(posterior, layout, np.random.default_rng(0)))
+        return new
+
+
+def jumping_kernel(
+    posterior: Posterior, mode: Array, rng: Generator, chains: int, mapper: Mapper
+) -> tuple[Hamiltonian, Array]:
+    """A kernel for the layouts that a survey from the mode finds, and where its chains start.
+
+    Each group of chains starts in another of the best layouts, or from another draw of the best.
+    """
+    first = settle(posterior, mode, _SETTLING_STEPS)
+    layouts = Search(posterior, mapper).survey(posterior, first, rng, _SURVEYED)[:_MOST_CHARTS]
+    rivals = sum(each.log_evidence > layouts[0].log_evidence - NEGLIGIBLE / 2 for each in layouts)
+    if all(len(each.sites) for each in layouts):
+        layouts.append(settle(posterior, with_objects(mode, []), 1))
+    charts = list(mapper(partial(chart, posterior), layouts, rng.spawn(len(layouts))))
+    atlas = Atlas(posterior, charts)
+    STATS['atlas'] = [(round(l.log_evidence - layouts[0].log_evidence, 1), (l.sites*[1,100,100,100]).round(1).tolist()) for l in layouts]
+    starts = [
+        charts[group % rivals].draws[group % len(charts[0].draws)]
+        for group in superchain_of(chains)
+    ]
+    target = posterior.log_density_and_gradient
+    kernel = Jumping(target, _patchwork(atlas), 0.1, 2.0, mapper=mapper, atlas=atlas)
+    return kernel, atlas.arranged(np.array(starts))[0]
+
+
+def _patchwork(atlas: Atlas) -> Patchwork:
+    return Patchwork([each.metric for each in atlas.charts], atlas.columns, atlas.region)
+
+
+@np.errstate(all="ignore")
+def _jump(atlas: Atlas, streams: Array, theta: Array, log_density: Array) -> Array:
+    rngs, region = list(streams), atlas.region(theta)
+    for _ in range(_ROUNDS):
+        weights = _move_weights(atlas, theta, region)
+        moves = [_choice(rng, each) for rng, each in zip(rngs, weights, strict=True)]
+        proposals = map(partial(_propose, atlas), rngs, theta, region, moves)
+        raw, log_ratio, subject, wanted = map(np.array, zip(*proposals, strict=True))
+        kind = np.digitize(moves, [_JUMP, _DEATH, _WALK])
+        # The rest of the body makes up for a birth or death, in the chart that lacks the object.
+        sign = np.choose(kind, [1, 0, -1, 0])
+        raw[sign < 0], wanted[sign < 0] = atlas.arranged(raw[sign < 0])
+        raw = atlas.amended(raw, wanted, subject, sign)
+        log_ratio[(wanted >= 0) & (atlas.region(raw) != wanted)] = -np.inf
+        slots_of(raw)[sign > 0, -1] = subject[sign > 0]
+        proposed, arrived = atlas.arranged(raw)
+        # The move back acts on the same object, wherever arranging has put it.
+        slot = (slots_of(proposed) == subject[:, None]).all(axis=2).argmax(axis=1)
+        back = np.choose(kind, [_DEATH + slot, _JUMP, _BIRTH, _WALK + slot])
+        rows, back_weights = np.arange(len(theta)), _move_weights(atlas, proposed, arrived)
+        log_ratio += np.log(back_weights[rows, back] / weights[rows, moves])
+        proposed_density = atlas.posterior.log_joint(proposed)
+        log_ratio += proposed_density + _log_arrangements(proposed)
+        log_ratio -= log_density + _log_arrangements(theta)
+        (theta, log_density, region), pr = accept_or_stay(
+            rngs,
+            State(theta, log_density, region),
+            State(proposed, proposed_density, arrived),
+            log_ratio,
+        )
+        for k, p in zip(kind, pr): STATS.setdefault(int(k), []).append(p)
+    STATS.setdefault('region', []).extend(region)
+    return theta
+
+
+def _move_weights(atlas: Atlas, theta: Array, region: Indices) -> Array:
+    """The probability (chain, move) of a birth, a jump, then each slot's death and its walk."""
+    held = slots_of(theta)[..., 0] != 0
+    each = held * np.where(atlas.certain[region], _CERTAIN_WEIGHT, 1.0)
+    jump = np.full(len(theta), _JUMP_WEIGHT * atlas.has_rivals)
+    stray = np.arange(SLOTS) >= atlas.counts[region, None]
+    walk = each * np.where(stray, 1.0, _CERTAIN_WEIGHT)
+    weights = np.column_stack([~held.all(axis=1), jump, each, walk])
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _propose(
+    atlas: Atlas, rng: Generator, theta: Array, region: int, move: int
+) -> tuple[Array, float, Array, int]:
+    """A new θ, its log Hastings factor, the object concerned, and any chart that θ must be in.
+
+    An object that is born is not yet in θ.
+    """
+    objects = occupied(theta)
+    if move == _JUMP:
+        end = _choice(rng, atlas.destinations[region])
+        moved, log_factor = atlas.carry(theta, region, end, rng)
+        log_factor += np.log(atlas.destinations[end, region] / atlas.destinations[region, end])
+        return moved, log_factor, np.zeros(SLOT), end
+    fresh = rng.standard_normal(SLOT)
+    fresh[0] = np.copysign(PRESENT, fresh[0])
+    if move == _BIRTH:
+        return theta, -_log_birth(fresh), fresh, region
+    slot = (move - _DEATH) % SLOTS
+    old = objects[slot].copy()
+    if move < _WALK:
+        return with_objects(theta, np.delete(objects, slot, axis=0)), _log_birth(old), old, -1
+    # A Crank–Nicolson step, which leaves the prior alone. The shape can bear a longer one.
+    length = np.full(SLOT, np.exp(rng.uniform(*np.log(_WALK_LENGTHS))))
+    length[4:] = np.sqrt(length[4:])
+    objects[slot, 1:] = (np.sqrt(1 - length**2) * old + length * fresh)[1:]
+    log_factor = _log_birth(old) - _log_birth(objects[slot])
+    return with_objects(theta, objects), log_factor, objects[slot], -1
+
+
+def _choice(rng: Generator, probabilities: Array) -> int:
+    totals = np.cumsum(probabilities)
+    return int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))
+
+
+def _log_birth(slot: Array) -> float:
+    return float(-(slot[1:] @ slot[1:] + (SLOT - 1) * np.log(2 * np.pi)) / 2 - np.log(2))
+
+
+def _log_arrangements(theta: Array) -> Array:
+    return Inclusions.log_arrangements(np.count_nonzero(slots_of(theta)[..., 0], axis=1))

@@ -1,0 +1,198 @@
+"""An unknown number of objects, of free shape and contrast, in a uniform background."""
+
+import math
+from collections.abc import Callable
+from copy import copy
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import erfinv, gammaln, ndtr, ndtri
+
+from eitbayes.arrays import Array, Indices
+from eitbayes.geometry.basis import cell_basis
+from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.mesh import Mesh
+from eitbayes.model.factors import LEVEL_SPREAD
+from eitbayes.model.outline import CONTRAST, PARAMETERS, SIZE
+from eitbayes.model.parameterisation import Parameterisation
+from eitbayes.model.scene import POINTS, Objects, Scene, Stage
+
+SLOTS = 8
+SLOT = 1 + PARAMETERS
+PRESENT = 2.0  # the size of a slot's first parameter, where it holds an object
+_OCCUPIED = 0.15  # the prior probability of that
+_THRESHOLD = -ndtri(_OCCUPIED / 2)
+# The median radius as a share of half the body's width, and the spread of its log.
+_RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.2, 0.45, 0.2
+_STORED_POINTS = 48
+_SHARPER = 0.45  # the blur of the finer model, against that of the one that is sampled
+_EDGE_ERROR = 0.004  # of half the body's width
+_SURFACE_PATCHES, _SURFACE_REACH, _UNEVEN_REACH = 16, 0.1, 0.3
+_STEP = 1e-6
+
+
+class Inclusions(Parameterisation):
+    """θ is the background's level, then `SLOTS` slots, all standard normal but for overlaps.
+
+    A slot's first parameter decides whether it is resistive, empty or conductive, and the rest
+    are those of `outline`. `size` is the area that the user expects of an object, in m².
+    """
+
+    has_objects = only_thins = True
+
+    def __init__(self, mesh: Mesh, background: float, known: bool, size: float | None = None):
+        super().__init__(cell_basis(mesh), np.zeros(1 + SLOTS * SLOT))
+        self._mesh, self.background = mesh, background
+        self._level_spread = 0.0 if known else LEVEL_SPREAD
+        self._centre, self._unit = mesh.bounding_cube[0], mesh.bounding_cube[1] / 2
+        stated = (1.0, math.sqrt((size or 0) / math.pi) / self._unit, _STATED_SPREAD, 0.0)
+        self._settings = np.array(stated if size else (1.0, _RADIUS, _RADIUS_SPREAD, 1.0))
+        self._stage = Stage(mesh, self._settings, mesh.cell_width, POINTS)
+
+    def conductivity(self, theta: Array) -> Array:
+        """The objects, blurred over about a cell, in the background."""
+        return self._scene(theta).conductivity(self._level(theta))
+
+    def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
+        """d sum(weights · σ) / dθ."""
+        by_log = weights * sigma
+        gradient = self._spread(theta, self._scene(theta).pullback(by_log))
+        gradient[:, 0] = self._level_spread * by_log.sum(axis=1)
+        return gradient
+
+    def jacobian_product(self, theta: Array, weights: Array) -> Array:
+        """weights (rows, cell) @ dσ/dθ, at one θ."""
+        sigma, objects = self.conductivity(theta[None])[0], self._scene(theta[None]).objects
+        product = np.zeros((len(weights), len(theta)))
+        product[:, 0] = self._level_spread * (weights @ sigma)
+        for slot, kind, own in zip(*objects[1:], strict=True):
+            rows = np.arange(PARAMETERS + 1)
+            moved = own + _STEP * np.eye(len(rows), PARAMETERS)
+            scene = Scene(self._stage, Objects(rows, rows, np.full(len(rows), kind), moved))
+            ratios = scene.conductivity(np.ones(len(rows)))
+            cells = np.flatnonzero(ratios[-1] != 1)
+            slopes = sigma[cells] * (ratios[:-1, cells] / ratios[-1, cells] - 1) / _STEP
+            product[:, own_columns(slot)] = weights[:, cells] @ slopes.T
+        return product
+
+    def log_density(self, theta: Array) -> Array:
+        """(batch,)."""
+        scene = self._scene(theta)
+        squares = np.bincount(scene.objects.row, np.sum(scene.crowding**2, axis=1), len(theta))
+        return super().log_density(theta) - squares / 2
+
+    def log_density_gradient(self, theta: Array) -> Array:
+        """(batch, parameter)."""
+        scene = self._scene(theta)
+        if not scene.crowding.any():
+            return -theta
+        return -theta - self._spread(theta, scene.crowding_gradient())
+
+    def curvature(self, theta: Array) -> Array:
+        """Gauss–Newton's, at one θ."""
+        scene, curvature = self._scene(theta[None]), np.eye(len(theta))
+        if crowded := [own_columns(s) for s in scene.objects.slot[scene.crowding.any(axis=1)]]:
+            columns = np.concatenate(crowded)
+            moved = self._scene(theta + _STEP * curvature[columns]).crowding
+            slopes = (moved.reshape(len(columns), -1) - scene.crowding.ravel()) / _STEP
+            curvature[np.ix_(columns, columns)] += slopes @ slopes.T
+        return curvature
+
+    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
+        """The same objects on cells of half the width."""
+        sharp, mesh = copy(self), self._mesh.subdivided
+        sharp._stage = Stage(mesh, self._settings, _SHARPER * self._mesh.cell_width, 3 * POINTS)
+        return mesh, sharp.conductivity
+
+    def mesh_error(self, theta: Array) -> Array:
+        """An edge is only so sharp, in the mesh and in a real body."""
+        error = np.zeros_like(theta)
+        slots, errors = slots_of(theta), slots_of(error)
+        reach = _EDGE_ERROR * self._unit / self.discs(slots)[1]
+        errors[:, 1:3] = _EDGE_ERROR * np.sqrt(np.pi / 8) * np.exp(slots[:, 1:3] ** 2 / 2)
+        errors[:, 1 + SIZE] = reach / self._settings[2]
+        return error
+
+    def flaws(self, theta: Array) -> dict[str, Array]:
+        """Changes of log σ (error, cell) that a real body has, and one θ cannot express."""
+        outlines = self.describe(theta[None])["inclusion_outline"][0]
+        surface = outlines[:, :: _STORED_POINTS // _SURFACE_PATCHES].reshape(-1, 2)
+        centres = {
+            "object surface": (surface[~np.isnan(surface[:, 0])], _SURFACE_REACH),
+            "uneven background": (Grid(self._mesh, 6).points, _UNEVEN_REACH),
+        }
+        return {
+            name: np.exp(-cdist(at, self.basis.points, "sqeuclidean") / (reach * self._unit) ** 2)
+            for name, (at, reach) in centres.items()
+        }
+
+    def describe(self, theta: Array) -> dict[str, Array]:
+        """The background, and each slot's outline (m) and conductivity: NaN if it is empty."""
+        scene, level = Scene(self._stage, objects_of(theta)), self._level(theta)
+        at, outlines = scene.objects[:2], scene.outlines(_STORED_POINTS)
+        shape = (len(theta), scene.objects.slot.max(initial=0) + 1)
+        points = np.full((*shape, *outlines.shape[1:]), np.nan, np.float32)
+        ratios = np.full(shape, np.nan)
+        points[at], ratios[at] = outlines, np.exp(scene.log_contrasts)
+        return {
+            "inclusion_outline": points,
+            "inclusion_conductivity": level[:, None] * ratios,
+            "background": level,
+        }
+
+    @staticmethod
+    def log_arrangements(count: Indices | int) -> Array:
+        """What turns the density of θ into that of a set of `count` objects, up to a constant.
+
+        It assumes that empty slots are all zero, and that the others start with ±`PRESENT`.
+        """
+        each = np.log(_OCCUPIED / 2 / (1 - _OCCUPIED)) + PRESENT**2 / 2
+        return count * (each - PARAMETERS / 2 * np.log(2 * np.pi)) - gammaln(SLOTS - count + 1)
+
+    def discs(self, slots: Array) -> tuple[Array, Array]:
+        """The centres (..., 2) and rough radii (...), in m, of slots (..., SLOT)."""
+        radius = self._settings[1] * np.exp(self._settings[2] * slots[..., 1 + SIZE])
+        return self._centre + self._unit * (2 * ndtr(slots[..., 1:3]) - 1), self._unit * radius
+
+    def disc(self, kind: float, centre: Array, radius: float, contrast: float = 0.0) -> Array:
+        """The slot of a round object. `contrast` is its standard normal parameter."""
+        slot = np.zeros(SLOT)
+        slot[0], slot[1 + CONTRAST] = kind * PRESENT, contrast
+        slot[1:3] = np.sqrt(2) * erfinv(np.clip((centre - self._centre) / self._unit, -0.97, 0.97))
+        slot[1 + SIZE] = np.log(radius / self._unit / self._settings[1]) / self._settings[2]
+        return slot
+
+    def _level(self, theta: Array) -> Array:
+        return self.background * np.exp(self._level_spread * theta[:, 0])
+
+    def _scene(self, theta: Array) -> Scene:
+        return _recent_scene(self._stage, theta.tobytes(), len(theta))
+
+    def _spread(self, theta: Array, by_own: Array) -> Array:
+        objects, gradient = self._scene(theta).objects, np.zeros_like(theta)
+        slots_of(gradient)[objects.row, objects.slot, 1:] = by_own
+        return gradient
+
+
+@lru_cache(maxsize=16)
+def _recent_scene(stage: Stage, theta: bytes, rows: int) -> Scene:
+    """The conductivity, the density and their gradients are asked for in turn, and share work."""
+    return Scene(stage, objects_of(np.frombuffer(theta).reshape(rows, -1)))
+
+
+def objects_of(theta: Array) -> Objects:
+    """The occupied slots of θ (batch, ...)."""
+    slots = slots_of(theta)
+    row, slot = np.nonzero(np.abs(slots[..., 0]) > _THRESHOLD)
+    return Objects(row, slot, np.sign(slots[row, slot, 0]), slots[row, slot, 1:])
+
+
+def slots_of(theta: Array) -> Array:
+    """A view (..., SLOTS, SLOT) of θ (..., parameter)."""
+    return theta[..., 1 : 1 + SLOTS * SLOT].reshape(*theta.shape[:-1], SLOTS, SLOT)
+
+
+def own_columns(slot: int) -> Indices:
+    """Where in θ a slot's parameters are, without its first."""
+    return 2 + slot * SLOT + np.arange(PARAMETERS)

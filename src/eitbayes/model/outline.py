@@ -1,0 +1,261 @@
+"""Closed outlines in the plane, and how much of a blurred point they enclose.
+
+An outline is the image of the unit circle under z = centre + radius · (ζ + Σ e_n ζ^(1−n) / (1−n)),
+where Σ e_n ζ^−n = exp(Σ b_k ζ^−k). The b_k are the Fourier series of its tangent's angle, so it
+has no cusps, and it may be concave. The readings are nearly linear in the first few e_n and hardly
+see the rest, which keeps the posterior close to a Gaussian.
+
+A traced outline is (4, points): x, y, and the tangent times the step over 2π, in blur widths.
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from eitbayes.arrays import Array, Indices
+from eitbayes.compiled import compiled, inlined, vectorised
+
+ORDERS = 8  # of b, from the second on
+TERMS = 20  # of the series: the centre, the radius, then the e_n
+# An object's standard normal parameters: two of place, size, contrast, and two for each order.
+SIZE, CONTRAST, SHAPE = 2, 3, 4
+PARAMETERS = SHAPE + 2 * ORDERS
+
+LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
+# The scale of b_k where all lower orders are zero. Round objects are common, so higher orders
+# inherit their scale from the lower ones, and a stretch gives each order heavy tails.
+_LEAST_SCALES = np.array([0.13, 0.09, 0.08, 0.05, 0.035, 0.03, 0.025, 0.02])
+_INHERITED = 0.16
+_STRETCH = 0.22
+_ALOOF = 4  # Other objects count this often, which keeps a gap that the mesh can show.
+_STEP = 1e-7
+_SNAP = 2e-3  # a share this near to 0 or 1 is only the error of the sum
+
+
+@cache
+def waves(points: int) -> Array:
+    """The map (2 · TERMS, 4 · points) from a series to its traced outline."""
+    powers = np.r_[0, 1, -np.arange(1, TERMS - 1)][:, None]
+    place = np.exp(2j * np.pi * powers * np.arange(points) / points)
+    both = np.stack([place, 1j * powers * place / points], axis=1)
+    by_part = np.stack([both, 1j * both], axis=1)
+    return np.stack([by_part.real, by_part.imag], axis=3).reshape(2 * TERMS, -1)
+
+
+@inlined
+def log_contrast(parameter: float) -> float:
+    """The log of the ratio between an object's conductivity and the background's, unsigned."""
+    low, high = LOG_CONTRASTS
+    return low + (high - low) * (1 + math.erf(parameter / math.sqrt(2))) / 2
+
+
+@vectorised
+def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
+    half_width, radius, spread, coupling = settings
+    turning, terms = scratch[0], scratch[1]
+    inherited = 0.0
+    for order in range(ORDERS):
+        x, y = own[SHAPE + 2 * order], own[SHAPE + 2 * order + 1]
+        scale = math.sqrt(_LEAST_SCALES[order] ** 2 + _INHERITED * inherited / (order + 1))
+        b = complex(x, y) * scale * math.sqrt(1 + _STRETCH * (x * x + y * y))
+        size = b.real**2 + b.imag**2
+        turning[order + 2] = b * ((order + 2) / math.sqrt(1 + size / 2))
+        inherited += size / (1 + size)
+    terms[0], terms[1], lost = 1.0, 0.0, 0.0
+    for n in range(2, TERMS):
+        total = 0j
+        for k in range(2, min(n, ORDERS + 1) + 1):
+            total += turning[k] * terms[n - k]
+        terms[n] = total * (1.0 / n)
+        lost += (terms[n].real ** 2 + terms[n].imag ** 2) / (n - 1)
+    # The size parameter sets the strength, which is what the readings see best.
+    polarisability, lost = math.tanh(log_contrast(own[CONTRAST]) / 2), min(lost, 0.95)
+    strength = polarisability * (1 - lost) / (1 - polarisability**2 * lost)
+    radius *= math.exp(spread * own[SIZE]) / math.sqrt(
+        coupling * strength + (1 - coupling) * (1 - lost)
+    )
+    for axis in range(2):
+        out[axis] = half_width * math.erf(own[axis] / math.sqrt(2))
+    out[2], out[3] = radius, 0.0
+    for n in range(2, TERMS):
+        out[2 * n], out[2 * n + 1] = (
+            terms[n].real * radius / (1 - n),
+            terms[n].imag * radius / (1 - n),
+        )
+    out[2 * TERMS] = log_contrast(own[CONTRAST])
+
+
+@compiled
+def series(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
+    """Each object's series, then its log contrast: (objects, PARAMETERS) -> (objects, 2·TERMS + 1).
+
+    `settings` are half the body's width, the typical radius, the spread of its log, and 1 if a
+    weak object is expected to be larger, or else 0. `scratch` is complex, (2, TERMS).
+    """
+    for index in range(len(objects)):
+        _series(objects[index], settings, scratch, out[index])
+
+
+@compiled
+def series_slopes(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
+    """The derivatives of `series`, in out (objects, PARAMETERS + 1, 2·TERMS + 1) but its last row."""
+    for index in range(len(objects)):
+        own, base = objects[index], out[index, PARAMETERS]
+        _series(own, settings, scratch, base)
+        for parameter in range(PARAMETERS):
+            value, slopes = own[parameter], out[index, parameter]
+            own[parameter] = value + _STEP
+            _series(own, settings, scratch, slopes)
+            own[parameter] = value
+            for term in range(len(base)):
+                slopes[term] = (slopes[term] - base[term]) * (1 / _STEP)
+
+
+@vectorised
+def enclosed(outline: Array, x: float, y: float) -> float:
+    """The winding number at a point, averaged over a disc of radius 1 with the weight (1 − ρ²)²."""
+    total = 0.0
+    for point in range(outline.shape[1]):
+        across, up = outline[0, point] - x, outline[1, point] - y
+        squared = across * across + up * up
+        near = min(squared, 1.0)
+        weight = (3 + near * (near - 3)) / max(squared, 1.0)
+        total += weight * (across * outline[3, point] - up * outline[2, point])
+    return total
+
+
+@vectorised
+def enclosed_reverse(
+    outline: Array, x: float, y: float, seed: float, by_outline: Array
+) -> tuple[float, float]:
+    """Add `seed` times the gradient of `enclosed` to `by_outline`, and give that by x and y."""
+    by_x = by_y = 0.0
+    for point in range(outline.shape[1]):
+        across, up = outline[0, point] - x, outline[1, point] - y
+        squared = across * across + up * up
+        near, far = min(squared, 1.0), 1 / max(squared, 1.0)
+        weight = seed * (3 + near * (near - 3)) * far
+        cross = across * outline[3, point] - up * outline[2, point]
+        radial = 2 * seed * (2 * near - 3) * far * far * cross
+        by_across = radial * across + weight * outline[3, point]
+        by_up = radial * up - weight * outline[2, point]
+        by_outline[0, point] += by_across
+        by_outline[1, point] += by_up
+        by_outline[2, point] -= weight * up
+        by_outline[3, point] += weight * across
+        by_x, by_y = by_x - by_across, by_y - by_up
+    return by_x, by_y
+
+
+@inlined
+def _box(outline: Array) -> tuple[float, float, float, float]:
+    """Beyond this, nothing is enclosed: the least and greatest x, then y."""
+    left, right, bottom, top = np.inf, -np.inf, np.inf, -np.inf
+    for point in range(outline.shape[1]):
+        left, right = min(left, outline[0, point]), max(right, outline[0, point])
+        bottom, top = min(bottom, outline[1, point]), max(top, outline[1, point])
+    return left - 1, right + 1, bottom - 1, top + 1
+
+
+@compiled
+def cover(outlines: Array, places: Array, shares: Array, spans: Indices) -> None:
+    """The share (outline, place), from 0 to 1, of `places` (2, place) in each outline.
+
+    The places ascend along x, and only the shares within `spans` (outline, 2) are set.
+    """
+    for index in range(len(outlines)):
+        outline = outlines[index]
+        left, right, bottom, top = _box(outline)
+        first = stop = 0
+        for place in range(places.shape[1]):
+            first, stop = first + (places[0, place] <= left), stop + (places[0, place] < right)
+        spans[index, 0], spans[index, 1] = first, stop
+        for place in range(first, stop):
+            x, y, share = places[0, place], places[1, place], 0.0
+            if (bottom < y) & (y < top):
+                share = min(max((enclosed(outline, x, y) - _SNAP) / (1 - 2 * _SNAP), 0.0), 1.0)
+            shares[index, place] = share
+
+
+@compiled
+def blend(
+    shares: Array, spans: Indices, cells: Indices, rows: Indices, contrasts: Array, sigma: Array
+) -> None:
+    """Put each object, of a signed log contrast, into its row of `sigma` (batch, cell).
+
+    Current runs along an insulator and into a conductor, so the first blends conductivities and
+    the second resistivities. An edge then acts where it lies, however it is blurred.
+    """
+    for index in range(len(shares)):
+        depth, own = 1 - math.exp(-abs(contrasts[index])), sigma[rows[index]]
+        for place in range(spans[index, 0], spans[index, 1]):
+            factor = 1 - depth * shares[index, place]
+            own[cells[place]] *= factor if contrasts[index] < 0 else 1 / factor
+
+
+@compiled
+def blend_reverse(
+    outlines: Array, places: Array, shares: Array, spans: Indices, cells: Indices, rows: Indices,
+    contrasts: Array, by_log: Array, by_outlines: Array, by_contrast: Array,
+) -> None:  # fmt: skip
+    """From a gradient by log σ (batch, cell), add those by the outlines and unsigned contrasts."""
+    for index in range(len(shares)):
+        remains = math.exp(-abs(contrasts[index]))
+        for place in range(spans[index, 0], spans[index, 1]):
+            share = shares[index, place]
+            if share > 0:
+                pull = math.copysign(1.0, contrasts[index]) * by_log[rows[index], cells[place]]
+                pull /= 1 - (1 - remains) * share
+                by_contrast[index] += pull * share * remains
+                if share < 1:
+                    seed = pull * (1 - remains) / (1 - 2 * _SNAP)
+                    x, y = places[0, place], places[1, place]
+                    enclosed_reverse(outlines[index], x, y, seed, by_outlines[index])
+
+
+@compiled
+def crowd(
+    outlines: Array, rows: Array, wall: Array, slack: float, excess: Array, by_outlines: Array,
+    by_wall: Array,
+) -> None:  # fmt: skip
+    """How far every other point of each outline is from lying half in matter and half in liquid.
+
+    Matter is the objects of its row, and all beyond the `wall`. What passes the `slack` goes
+    into `excess` (outline, points / 2): it means an overlap, or an outline that crosses itself.
+    The gradient of half its sum of squares is added to `by_outlines` and `by_wall`.
+    """
+    for index in range(len(outlines)):
+        left, right, bottom, top = _box(outlines[index])
+        neighbours, near_wall = 0, enclosed(wall, outlines[index, 0, 0], outlines[index, 1, 0]) < 0.5
+        for point in range(wall.shape[1]):
+            x, y = wall[0, point], wall[1, point]
+            near_wall |= (left < x) & (x < right) & (bottom < y) & (y < top)
+        first = index
+        while first > 0 and rows[first - 1] == rows[index]:
+            first -= 1
+        for other in range(first, len(outlines)):
+            if rows[other] != rows[index]:
+                break
+            box = _box(outlines[other])
+            if box[0] < right and left < box[1] and box[2] < top and bottom < box[3]:
+                neighbours |= 1 << (other - first)
+        for point in range(excess.shape[1]):
+            x, y = outlines[index, 0, 2 * point], outlines[index, 1, 2 * point]
+            matter = 0.5 - enclosed(wall, x, y) if near_wall else -0.5
+            for other in range(first, first + 32):
+                if neighbours >> (other - first) & 1:
+                    matter += (1 if other == index else _ALOOF) * enclosed(outlines[other], x, y)
+            over = excess[index, point] = math.copysign(max(abs(matter) - slack, 0.0), matter)
+            if over == 0:
+                continue
+            by_x = by_y = 0.0
+            if near_wall:
+                by_x, by_y = enclosed_reverse(wall, x, y, -over, by_wall)
+            for other in range(first, first + 32):
+                if neighbours >> (other - first) & 1:
+                    seed = (1 if other == index else _ALOOF) * over
+                    pulls = enclosed_reverse(outlines[other], x, y, seed, by_outlines[other])
+                    by_x, by_y = by_x + pulls[0], by_y + pulls[1]
+            by_outlines[index, 0, 2 * point] += by_x
+            by_outlines[index, 1, 2 * point] += by_y
