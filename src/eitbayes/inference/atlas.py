@@ -33,7 +33,7 @@ from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.metric import Metric
 
 _STRAY_COST = 3.0  # as a squared separation
-_SHARED = 0.5  # the same
+_SHARED = 1.0  # the same
 _ROUGH_PAIRS, _ROUGH_STEPS = 2, 6
 _FLATTENING = 0.4  # of the log evidence, in the choice of where to jump
 

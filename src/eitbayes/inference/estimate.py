@@ -9,7 +9,7 @@ from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
 from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities, monitored
-from eitbayes.inference.samplers import SAMPLERS, Budget
+from eitbayes.inference.samplers import SAMPLERS, Budget, jumping
 from eitbayes.inference.starts import laplace_positions
 from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose, diagnose_suspects
 from eitbayes.results.objects import Found
@@ -50,7 +50,10 @@ def sampled_estimate(fit: Fit, quantities: Quantities, sampler: str, budget: Bud
     """Draws of the posterior, taken until everything that is reported has converged."""
     judge = Judge(fit, quantities)
     try:
-        run = SAMPLERS[sampler](fit.posterior, fit.mode, judge.check, budget)
+        if fit.layouts:
+            run = jumping(fit.posterior, fit.layouts, judge.check, budget)
+        else:
+            run = SAMPLERS[sampler](fit.posterior, fit.mode, judge.check, budget)
     except SamplingError as error:
         return Estimate(
             [], failure=f"The {sampler} sampler cannot cope with this posterior: {error}."

@@ -1,7 +1,7 @@
 """From recordings to a posterior: the MAP, found together with the error levels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -11,6 +11,8 @@ from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference.climb import annealed
 from eitbayes.inference.errors import Errors, StatedNoise
+from eitbayes.inference.layout import Layout, settle
+from eitbayes.inference.search import Search
 from eitbayes.inference.mode import Mode, find_layout, find_mode
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import LEVEL_SPREAD
@@ -24,6 +26,7 @@ from eitbayes.model.smooth import uniform_field
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
 _TRIED_DRAWS = 1000
+_SURVEYS, _SETTLING_STEPS, _FAR_BETTER = 3, 20, 4.0  # the last in log evidence
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Fit:
     offset: Array  # (packed,) in Ω, added to the predictor's resistance to predict the readings
     background: float  # in S/m, on which the prior was centred
     reference: "Fit | None"
+    layouts: list[Layout] = field(default_factory=list)  # of inclusions, once they are surveyed
 
     @cached_property
     def body(self) -> Body:
@@ -102,6 +106,21 @@ class Fitter:
         theta = np.r_[own if same else prior.start, eta[: predictor.size - prior.size]]
         mode = self._optimise(predictor, theta, errors or fit.errors, frozen=True)
         return Fit(*mode, fit.background, fit.reference)
+
+    def surveyed(self, fit: Fit, rng: np.random.Generator, frozen: bool) -> Fit:
+        """A fit of inclusions, with all the layouts that matter.
+
+        If one of them is far better than the fit's own, the errors are fitted again from there.
+        """
+        search = Search(fit.posterior, self.mapper)
+        for refits_left in reversed(range(_SURVEYS)):
+            own = settle(fit.posterior, fit.mode, _SETTLING_STEPS)
+            best, *_ = layouts = search.survey(fit.posterior, own, rng)
+            if not refits_left or best.log_evidence < own.log_evidence + _FAR_BETTER:
+                break
+            mode = self._optimise(fit.posterior.predictor, best.theta, fit.errors, frozen)
+            fit = Fit(*mode, fit.background, fit.reference)
+        return replace(fit, mode=best.theta, layouts=layouts)
 
     def _fit_alone(self, readings: Array, prior: Prior, noise: StatedNoise | None) -> Fit:
         nuisance = Nuisance.absolute(self.mesh, self.background, self.contacts, self.doubtful)

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.inference.atlas import Atlas, Chart, chart
-from eitbayes.inference.layout import occupied, same, settle, with_objects
-from eitbayes.inference.search import NEGLIGIBLE, Search
+from eitbayes.inference.layout import Layout, occupied, same, settle, with_objects
+from eitbayes.inference.search import NEGLIGIBLE
 from eitbayes.model.inclusions import PRESENT, SLOT, SLOTS, Inclusions, slots_of
 from eitbayes.montecarlo.chain import State, Streams, accept_or_stay
 from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
@@ -19,12 +19,12 @@ from eitbayes.montecarlo.parallel import Mapper, in_blocks
 from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.model.posterior import Posterior
 
-_ROUNDS = 8  # of jumps, after each trajectory
+_ROUNDS = (2, 8)  # of jumps after each trajectory: if the number of objects is sure, and if not
 # How often each move is tried, against a birth's 1. A certain object seldom dies.
 _JUMP_WEIGHT, _CERTAIN_WEIGHT = 1.0, 0.03
 _WALK_LENGTHS = (0.03, 1.0)
 _ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS, _SETTLING_STEPS = 30, 8, 4, 20
-_SURVEYED, _MOST_CHARTS = 6, 10
+_MOST_CHARTS, _MOST_STEPS = 10, 48
 _BIRTH, _JUMP, _DEATH, _WALK = 0, 1, 2, 2 + SLOTS  # Where each begins in the list of moves.
 STATS = {}
 
@@ -34,11 +34,13 @@ class Jumping(Hamiltonian):
     """Trajectories leave the strays alone. Those are born, walk and die by Metropolis steps."""
 
     atlas: Atlas = field(kw_only=True)
+    rounds: int = _ROUNDS[1]
+    jitter, acceptance = (0.25, 1.3), 0.76
 
     def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
         """Advance every chain by one trajectory, and then try the jumps."""
         transition = super().transition(rngs, state, iteration)
-        jump = in_blocks(partial(_jump, self.atlas), self.mapper)
+        jump = in_blocks(partial(_jump, self.atlas, self.rounds), self.mapper)
         position = jump(np.array(rngs), *transition.state[:2])
         return transition._replace(state=self.state(position))
 
@@ -59,13 +61,13 @@ class Jumping(Hamiltonian):
                 old = old._replace(centre=centre, metric=metric.corrected_by(own[:, columns]))
             charts.append(old)
         atlas = Atlas(posterior, [*self._new_charts(positions), *charts])
-        kernel = replace(self, atlas=atlas, metric=_patchwork(atlas))
+        unsure = atlas.has_rivals or bool(np.ptp(_counts(draws)))
+        kernel = replace(self, atlas=atlas, metric=_patchwork(atlas), rounds=_ROUNDS[unsure])
         return kernel, kernel.state(atlas.arranged(state.position)[0])
 
     def _new_charts(self, positions: Array) -> list[Chart]:
         atlas, posterior = self.atlas, self.atlas.posterior
-        counts = np.count_nonzero(slots_of(positions)[..., 0], axis=-1)
-        strays = counts - atlas.counts[np.array([atlas.region(each) for each in positions])]
+        strays = _counts(positions) - atlas.counts[np.array([atlas.region(each) for each in positions])]
         lasting = positions[-1, (strays[-3:] > 0).all(axis=0)][:_NEW_CHARTS]
         known, new = [each.layout for each in atlas.charts], []
         floor = max(each.log_evidence for each in known) - NEGLIGIBLE / 2
@@ -77,17 +79,16 @@ class Jumping(Hamiltonian):
 
 
 def jumping_kernel(
-    posterior: Posterior, mode: Array, rng: Generator, chains: int, mapper: Mapper
+    posterior: Posterior, layouts: list[Layout], rng: Generator, chains: int, mapper: Mapper
 ) -> tuple[Hamiltonian, Array]:
-    """A kernel for the layouts that a survey from the mode finds, and where its chains start.
+    """A kernel for the `layouts` that matter, best first, and where its chains start.
 
     Each group of chains starts in another of the best layouts, or from another draw of the best.
     """
-    first = settle(posterior, mode, _SETTLING_STEPS)
-    layouts = Search(posterior, mapper).survey(posterior, first, rng, _SURVEYED)[:_MOST_CHARTS]
+    layouts = layouts[:_MOST_CHARTS]
     rivals = sum(each.log_evidence > layouts[0].log_evidence - NEGLIGIBLE / 2 for each in layouts)
     if all(len(each.sites) for each in layouts):
-        layouts.append(settle(posterior, with_objects(mode, []), 1))
+        layouts.append(settle(posterior, with_objects(layouts[0].theta, []), 1))
     charts = list(mapper(partial(chart, posterior), layouts, rng.spawn(len(layouts))))
     atlas = Atlas(posterior, charts)
     STATS['atlas'] = [(round(l.log_evidence - layouts[0].log_evidence, 1), (l.sites*[1,100,100,100]).round(1).tolist()) for l in layouts]
@@ -96,7 +97,7 @@ def jumping_kernel(
         for group in superchain_of(chains)
     ]
     target = posterior.log_density_and_gradient
-    kernel = Jumping(target, _patchwork(atlas), 0.1, 2.0, mapper=mapper, atlas=atlas)
+    kernel = Jumping(target, _patchwork(atlas), 0.1, 2.0, _MOST_STEPS, mapper, atlas=atlas)
     return kernel, atlas.arranged(np.array(starts))[0]
 
 
@@ -105,9 +106,9 @@ def _patchwork(atlas: Atlas) -> Patchwork:
 
 
 @np.errstate(all="ignore")
-def _jump(atlas: Atlas, streams: Array, theta: Array, log_density: Array) -> Array:
+def _jump(atlas: Atlas, rounds: int, streams: Array, theta: Array, log_density: Array) -> Array:
     rngs, region = list(streams), atlas.region(theta)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         weights = _move_weights(atlas, theta, region)
         moves = [_choice(rng, each) for rng, each in zip(rngs, weights, strict=True)]
         proposals = map(partial(_propose, atlas), rngs, theta, region, moves)
@@ -189,4 +190,8 @@ def _log_birth(slot: Array) -> float:
 
 
 def _log_arrangements(theta: Array) -> Array:
-    return Inclusions.log_arrangements(np.count_nonzero(slots_of(theta)[..., 0], axis=1))
+    return Inclusions.log_arrangements(_counts(theta))
+
+
+def _counts(theta: Array) -> Indices:
+    return np.count_nonzero(slots_of(theta)[..., 0], axis=-1)

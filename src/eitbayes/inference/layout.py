@@ -12,7 +12,7 @@ from eitbayes.model.predictor import Predictor
 # One for each lane, in units of the prior's precision. The last is the present point.
 _DAMPINGS = np.array([0.0, 1.0, 5.0, 25.0, 150.0, 1e3, 3e4, np.inf])
 _SIZE_REACH = 0.5  # the log ratio of radii that counts as much as a shift by one radius
-_SAME = 0.25  # squared separation
+_SAME = 1.5  # squared separation
 _OUTLOOK = 6  # steps for which a climb may keep its pace
 
 

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from eitbayes import montecarlo as mc
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError, SamplingError
 from eitbayes.inference.jumps import jumping_kernel
-from eitbayes.model.inclusions import Inclusions
+from eitbayes.inference.layout import Layout
 from eitbayes.inference.starts import dispersed_starts, laplace
 from eitbayes.model.posterior import Posterior, prior_expansion
 from eitbayes.montecarlo.chain import Kernel, LogDensity, State
@@ -43,11 +42,12 @@ class Budget:
     seconds: float = 600.0
     mapper: Mapper = field(default=map)
     progress: Progress = silent
+    started: float = field(default_factory=time.monotonic)
 
-    @cached_property
+    @property
     def deadline(self) -> float:
-        """By `time.monotonic`. The clock starts when this is first asked for."""
-        return time.monotonic() + self.seconds
+        """By `time.monotonic`."""
+        return self.started + self.seconds
 
     def streams(self, count: int) -> list[Generator]:
         """Independent random streams."""
@@ -66,22 +66,21 @@ def hamiltonian(posterior: Posterior, mode: Array, check: Check, budget: Budget)
     """Hamiltonian Monte Carlo, with the mean Gauss–Newton curvature as its metric."""
     if not posterior.has_gradient:
         raise InputError("the hmc sampler needs gradients, and this prior or noise gives none")
-    deadline, (own, *rngs) = budget.deadline, budget.streams(budget.chains + 1)
-    if isinstance(posterior.prior.parameterisation, Inclusions):
-        budget.progress(Status("Exploring"))
-        kernel, starts = jumping_kernel(posterior, mode, own, budget.chains, budget.mapper)
-    else:
-        starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
-        curvatures = list(budget.mapper(posterior.curvature, np.unique(starts, axis=0)))
-        metric = mc.Metric.from_curvature(np.mean(curvatures, axis=0))
-        kernel = mc.Hamiltonian(
-            posterior.log_density_and_gradient, metric, 0.1, 2.0, mapper=budget.mapper
-        )
-    kernel, state = mc.warm_up(
-        kernel, rngs, kernel.state(starts), posterior.curvature, deadline, budget.progress
+    own, *rngs = budget.streams(budget.chains + 1)
+    starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
+    curvatures = list(budget.mapper(posterior.curvature, np.unique(starts, axis=0)))
+    metric = mc.Metric.from_curvature(np.mean(curvatures, axis=0))
+    kernel = mc.Hamiltonian(
+        posterior.log_density_and_gradient, metric, 0.1, 2.0, mapper=budget.mapper
     )
-    tuning = {"step_size": float(np.median(kernel.step_size)), "duration": kernel.duration}
-    return _run(kernel, rngs, state, check, budget, tuning)
+    return _warm_up_and_run(kernel, rngs, starts, posterior, check, budget)
+
+
+def jumping(posterior: Posterior, layouts: list[Layout], check: Check, budget: Budget) -> Run:
+    """For inclusions: trajectories within a layout, and jumps that change it."""
+    own, *rngs = budget.streams(budget.chains + 1)
+    kernel, starts = jumping_kernel(posterior, layouts, own, budget.chains, budget.mapper)
+    return _warm_up_and_run(kernel, rngs, starts, posterior, check, budget)
 
 
 def random_walk(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
@@ -181,6 +180,17 @@ def _fitted_proposal(
     budget.progress(Status("Warming up"))
     first = laplace(posterior, mode, _PROPOSAL_FREEDOM)
     return mc.adapt_proposal(_target(posterior, budget), first, rng)
+
+
+def _warm_up_and_run(
+    kernel: mc.Hamiltonian, rngs: list[Generator], starts: Array, posterior: Posterior,
+    check: Check, budget: Budget,
+) -> Run:  # fmt: skip
+    kernel, state = mc.warm_up(
+        kernel, rngs, kernel.state(starts), posterior.curvature, budget.deadline, budget.progress
+    )
+    tuning = {"step_size": float(np.median(kernel.step_size)), "duration": kernel.duration}
+    return _run(kernel, rngs, state, check, budget, tuning)
 
 
 def _run(

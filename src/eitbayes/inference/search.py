@@ -26,7 +26,7 @@ from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.parallel import Mapper
 
 NEGLIGIBLE = 12.0  # log evidence below the best
-_STEPS = 25
+_STEPS, _EXPANDED = 25, 5
 _PLACES_ACROSS = 17
 _RADII = (0.03, 0.2)  # of a new object, as shares of the body's width
 _LEAST_PROMISE = 3.0  # the log likelihood that a new object must seem to gain
@@ -59,11 +59,11 @@ class Search:
         return layout
 
     def survey(
-        self, posterior: Posterior, layout: Layout, rng: Generator, rounds: int
+        self, posterior: Posterior, layout: Layout, rng: Generator
     ) -> list[Layout]:
         """All the layouts that matter, best first, from the neighbours of the best ones."""
         known, expanded = [layout], set[Layout]()
-        for _ in range(rounds):
+        for _ in range(_EXPANDED):
             if not (waiting := [each for each in known if each not in expanded]):
                 break
             expanded.add(layout := waiting[0])

@@ -25,11 +25,10 @@ _OCCUPIED = 0.15  # the prior probability of that
 _THRESHOLD = -ndtri(_OCCUPIED / 2)
 # The median radius as a share of half the body's width, and the spread of its log.
 _RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.2, 0.45, 0.2
-_STORED_POINTS = 48
-_SHARPER = 0.45  # the blur of the finer model, against that of the one that is sampled
+_BLUR = 0.85  # of the larger cells' width
 _EDGE_ERROR = 0.004  # of half the body's width
 _SURFACE_PATCHES, _SURFACE_REACH, _UNEVEN_REACH = 16, 0.1, 0.3
-_STEP = 1e-6
+_STEP, _FIXED = 1e-6, 1e8
 
 
 class Inclusions(Parameterisation):
@@ -48,7 +47,7 @@ class Inclusions(Parameterisation):
         self._centre, self._unit = mesh.bounding_cube[0], mesh.bounding_cube[1] / 2
         stated = (1.0, math.sqrt((size or 0) / math.pi) / self._unit, _STATED_SPREAD, 0.0)
         self._settings = np.array(stated if size else (1.0, _RADIUS, _RADIUS_SPREAD, 1.0))
-        self._stage = Stage(mesh, self._settings, mesh.cell_width, POINTS)
+        self._stage = Stage(mesh, self._settings, _BLUR * mesh.cell_width, POINTS)
 
     def conductivity(self, theta: Array) -> Array:
         """The objects, blurred over about a cell, in the background."""
@@ -90,19 +89,21 @@ class Inclusions(Parameterisation):
         return -theta - self._spread(theta, scene.crowding_gradient())
 
     def curvature(self, theta: Array) -> Array:
-        """Gauss–Newton's, at one θ."""
+        """Gauss–Newton's at one θ, for a Gaussian that keeps its objects."""
         scene, curvature = self._scene(theta[None]), np.eye(len(theta))
         if crowded := [own_columns(s) for s in scene.objects.slot[scene.crowding.any(axis=1)]]:
             columns = np.concatenate(crowded)
             moved = self._scene(theta + _STEP * curvature[columns]).crowding
             slopes = (moved.reshape(len(columns), -1) - scene.crowding.ravel()) / _STEP
             curvature[np.ix_(columns, columns)] += slopes @ slopes.T
+        kinds = 1 + SLOT * np.arange(SLOTS)
+        curvature[kinds, kinds] = _FIXED
         return curvature
 
     def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
         """The same objects on cells of half the width."""
         sharp, mesh = copy(self), self._mesh.subdivided
-        sharp._stage = Stage(mesh, self._settings, _SHARPER * self._mesh.cell_width, 3 * POINTS)
+        sharp._stage = Stage(mesh, self._settings, _BLUR * mesh.cell_width, 3 * POINTS)
         return mesh, sharp.conductivity
 
     def mesh_error(self, theta: Array) -> Array:
@@ -117,7 +118,7 @@ class Inclusions(Parameterisation):
     def flaws(self, theta: Array) -> dict[str, Array]:
         """Changes of log σ (error, cell) that a real body has, and one θ cannot express."""
         outlines = self.describe(theta[None])["inclusion_outline"][0]
-        surface = outlines[:, :: _STORED_POINTS // _SURFACE_PATCHES].reshape(-1, 2)
+        surface = outlines[:, :: POINTS // _SURFACE_PATCHES].reshape(-1, 2)
         centres = {
             "object surface": (surface[~np.isnan(surface[:, 0])], _SURFACE_REACH),
             "uneven background": (Grid(self._mesh, 6).points, _UNEVEN_REACH),
@@ -130,11 +131,11 @@ class Inclusions(Parameterisation):
     def describe(self, theta: Array) -> dict[str, Array]:
         """The background, and each slot's outline (m) and conductivity: NaN if it is empty."""
         scene, level = Scene(self._stage, objects_of(theta)), self._level(theta)
-        at, outlines = scene.objects[:2], scene.outlines(_STORED_POINTS)
+        at = scene.objects[:2]
         shape = (len(theta), scene.objects.slot.max(initial=0) + 1)
-        points = np.full((*shape, *outlines.shape[1:]), np.nan, np.float32)
+        points = np.full((*shape, POINTS, 2), np.nan, np.float32)
         ratios = np.full(shape, np.nan)
-        points[at], ratios[at] = outlines, np.exp(scene.log_contrasts)
+        points[at], ratios[at] = scene.outlines, np.exp(scene.log_contrasts)
         return {
             "inclusion_outline": points,
             "inclusion_conductivity": level[:, None] * ratios,

@@ -18,19 +18,27 @@ from eitbayes.compiled import compiled, inlined, vectorised
 
 ORDERS = 8  # of b, from the second on
 TERMS = 20  # of the series: the centre, the radius, then the e_n
-# An object's standard normal parameters: two of place, size, contrast, and two for each order.
-SIZE, CONTRAST, SHAPE = 2, 3, 4
+# An object's standard normal parameters: two of place, size, contrast, bays, two for each order.
+SIZE, CONTRAST, BAYS, SHAPE = 2, 3, 4, 5
 PARAMETERS = SHAPE + 2 * ORDERS
+DESCRIBED = 2 * TERMS + 2
 
 LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
 # The scale of b_k where all lower orders are zero. Round objects are common, so higher orders
 # inherit their scale from the lower ones, and a stretch gives each order heavy tails.
 _LEAST_SCALES = np.array([0.13, 0.09, 0.08, 0.05, 0.035, 0.03, 0.025, 0.02])
-_INHERITED = 0.16
+_STIFFENING = 2.5
+_LARGEST = (0.8, 1.4)  # of b_2 and of the rest: far larger ones make the outline cross itself
+_INHERITED = 0.8
 _STRETCH = 0.22
+# The series runs fast through a bay, which the readings hardly see, and leaves it too shallow.
+# From this speed on, the outline is moved inwards by an unknown depth, up to this many radii.
+_BAY_SPEED, _DEEPEST, _BAY_ORDERS = 1.3, 1.1, 8
 _ALOOF = 4  # Other objects count this often, which keeps a gap that the mesh can show.
 _STEP = 1e-7
-_SNAP = 2e-3  # a share this near to 0 or 1 is only the error of the sum
+# A winding number this near to 0 or 1 is only the error of the sum. A rounded corner follows.
+_SNAP, _ROUNDED = 0.03, 0.1
+_SLOPE = 1 / (1 - 2 * _SNAP - _ROUNDED)
 
 
 @cache
@@ -43,6 +51,14 @@ def waves(points: int) -> Array:
     return np.stack([by_part.real, by_part.imag], axis=3).reshape(2 * TERMS, -1)
 
 
+@cache
+def smoothing(points: int) -> Array:
+    """The map (points, 2 · points) from values round an outline to smooth ones, then tangents."""
+    orders = np.arange(points // 2 + 1)
+    waves = np.fft.rfft(np.eye(points)) * np.exp(-((orders / _BAY_ORDERS) ** 2))
+    return np.hstack([np.fft.irfft(each, points) for each in (waves, 1j * orders / points * waves)])
+
+
 @inlined
 def log_contrast(parameter: float) -> float:
     """The log of the ratio between an object's conductivity and the background's, unsigned."""
@@ -50,18 +66,36 @@ def log_contrast(parameter: float) -> float:
     return low + (high - low) * (1 + math.erf(parameter / math.sqrt(2))) / 2
 
 
+@inlined
+def _turning(own: Array, turning: Array) -> float:
+    """Set turning[k] = k b_k, and give how slender the object is, from 0 for a round one to 1."""
+    inherited, slender, squash, mirror, ellipse = 0.0, 0.0, 0j, 0j, 0j
+    for k in range(2, ORDERS + 2):
+        x, y = own[SHAPE + 2 * k - 4], own[SHAPE + 2 * k - 3]
+        scale = math.sqrt(_LEAST_SCALES[k - 2] ** 2 + _INHERITED * inherited / k**2)
+        b = complex(x, y) * (scale * math.sqrt(1 + _STRETCH * (x * x + y * y)))
+        size = b.real**2 + b.imag**2
+        inherited += size / (1 + size)
+        b *= 1 / math.sqrt(1 + size / _LARGEST[int(k > 2)] ** 2)
+        if k == 2:
+            slender, squash, ellipse = math.sqrt(b.real**2 + b.imag**2), -b, -b
+            mirror = squash * squash * (1 / (slender**2 + 1e-12))
+        else:
+            # A slender object bends freely, but its thickness varies only in proportion.
+            mirror *= squash * (1 / (slender + 1e-12))
+            b -= (b + mirror * b.conjugate()) * (math.tanh(_STIFFENING * slender**2) / 2)
+            if k % 2 == 0:  # These make an ellipse of what would be a dumbbell.
+                ellipse *= squash
+                b -= ellipse * (2 / k)
+        turning[k] = k * b
+    return slender
+
+
 @vectorised
 def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
     half_width, radius, spread, coupling = settings
     turning, terms = scratch[0], scratch[1]
-    inherited = 0.0
-    for order in range(ORDERS):
-        x, y = own[SHAPE + 2 * order], own[SHAPE + 2 * order + 1]
-        scale = math.sqrt(_LEAST_SCALES[order] ** 2 + _INHERITED * inherited / (order + 1))
-        b = complex(x, y) * scale * math.sqrt(1 + _STRETCH * (x * x + y * y))
-        size = b.real**2 + b.imag**2
-        turning[order + 2] = b * ((order + 2) / math.sqrt(1 + size / 2))
-        inherited += size / (1 + size)
+    slender = _turning(own, turning)
     terms[0], terms[1], lost = 1.0, 0.0, 0.0
     for n in range(2, TERMS):
         total = 0j
@@ -70,7 +104,7 @@ def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
         terms[n] = total * (1.0 / n)
         lost += (terms[n].real ** 2 + terms[n].imag ** 2) / (n - 1)
     # The size parameter sets the strength, which is what the readings see best.
-    polarisability, lost = math.tanh(log_contrast(own[CONTRAST]) / 2), min(lost, 0.95)
+    polarisability, lost = math.tanh(log_contrast(own[CONTRAST]) / 2), 0.85 * math.tanh(lost / 0.85)
     strength = polarisability * (1 - lost) / (1 - polarisability**2 * lost)
     radius *= math.exp(spread * own[SIZE]) / math.sqrt(
         coupling * strength + (1 - coupling) * (1 - lost)
@@ -83,12 +117,14 @@ def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
             terms[n].real * radius / (1 - n),
             terms[n].imag * radius / (1 - n),
         )
-    out[2 * TERMS] = log_contrast(own[CONTRAST])
+    room = (1 - slender**2) ** 4  # A slender object has none for bays.
+    out[2 * TERMS] = _DEEPEST * room * (1 + math.erf(own[BAYS] / math.sqrt(2))) / 2
+    out[2 * TERMS + 1] = log_contrast(own[CONTRAST])
 
 
 @compiled
 def series(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
-    """Each object's series, then its log contrast: (objects, PARAMETERS) -> (objects, 2·TERMS + 1).
+    """Each object's series, then its bays' depth and its log contrast: (objects, DESCRIBED).
 
     `settings` are half the body's width, the typical radius, the spread of its log, and 1 if a
     weak object is expected to be larger, or else 0. `scratch` is complex, (2, TERMS).
@@ -99,7 +135,7 @@ def series(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
 
 @compiled
 def series_slopes(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
-    """The derivatives of `series`, in out (objects, PARAMETERS + 1, 2·TERMS + 1) but its last row."""
+    """The derivatives of `series`, in out (objects, PARAMETERS + 1, DESCRIBED) but its last row."""
     for index in range(len(objects)):
         own, base = objects[index], out[index, PARAMETERS]
         _series(own, settings, scratch, base)
@@ -110,6 +146,48 @@ def series_slopes(objects: Array, settings: Array, scratch: Array, out: Array) -
             own[parameter] = value
             for term in range(len(base)):
                 slopes[term] = (slopes[term] - base[term]) * (1 / _STEP)
+
+
+@inlined
+def _bay(speed: float) -> tuple[float, float]:
+    """How far a point moves inwards for each unit of depth and of speed, and the derivative."""
+    over = max(speed - _BAY_SPEED, 0.0)
+    if over == 0:
+        return 0.0, 0.0
+    reach = over**2 / ((over + 0.5) * speed)
+    return reach, reach * (2 / over - 1 / (over + 0.5) - 1 / speed)
+
+
+@compiled
+def hollow(described: Array, traced: Array, moves: Array) -> None:
+    """The `moves` (objects, 2, points) that deepen the bays of outlines traced in series' units."""
+    count = traced.shape[2]
+    for index in range(len(traced)):
+        for point in range(count):
+            x, y = traced[index, 2, point], traced[index, 3, point]
+            reach = _bay(count * math.sqrt(x * x + y * y) / described[index, 2])[0]
+            reach *= count * described[index, 2 * TERMS]
+            moves[index, 0, point], moves[index, 1, point] = -reach * y, reach * x
+
+
+@compiled
+def hollow_reverse(
+    described: Array, traced: Array, by_moves: Array, by_traced: Array, by_described: Array
+) -> None:
+    """From a gradient by the moves, add those by the tangents, the radius and the depth."""
+    count = traced.shape[2]
+    for index in range(len(traced)):
+        radius, depth = described[index, 2], count * described[index, 2 * TERMS]
+        for point in range(count):
+            x, y = traced[index, 2, point], traced[index, 3, point]
+            speed = count * math.sqrt(x * x + y * y) / radius
+            reach, slope = _bay(speed)
+            by_x, by_y = by_moves[index, 0, point], by_moves[index, 1, point]
+            by_log_speed = (by_y * x - by_x * y) * depth * slope * speed
+            by_described[index, 2] -= by_log_speed / radius
+            by_described[index, 2 * TERMS] += (by_y * x - by_x * y) * count * reach
+            by_traced[index, 2, point] += depth * reach * by_y + by_log_speed * x / (x * x + y * y)
+            by_traced[index, 3, point] += by_log_speed * y / (x * x + y * y) - depth * reach * by_x
 
 
 @vectorised
@@ -158,6 +236,14 @@ def _box(outline: Array) -> tuple[float, float, float, float]:
     return left - 1, right + 1, bottom - 1, top + 1
 
 
+@inlined
+def _snapped(winding: float) -> float:
+    inwards = max(0.5 - abs(winding - 0.5) - _SNAP, 0.0)
+    rounded = min(inwards, _ROUNDED)
+    share = _SLOPE * (rounded**2 / (2 * _ROUNDED) + inwards - rounded)
+    return share if winding < 0.5 else 1 - share
+
+
 @compiled
 def cover(outlines: Array, places: Array, shares: Array, spans: Indices) -> None:
     """The share (outline, place), from 0 to 1, of `places` (2, place) in each outline.
@@ -174,7 +260,7 @@ def cover(outlines: Array, places: Array, shares: Array, spans: Indices) -> None
         for place in range(first, stop):
             x, y, share = places[0, place], places[1, place], 0.0
             if (bottom < y) & (y < top):
-                share = min(max((enclosed(outline, x, y) - _SNAP) / (1 - 2 * _SNAP), 0.0), 1.0)
+                share = _snapped(enclosed(outline, x, y))
             shares[index, place] = share
 
 
@@ -209,7 +295,8 @@ def blend_reverse(
                 pull /= 1 - (1 - remains) * share
                 by_contrast[index] += pull * share * remains
                 if share < 1:
-                    seed = pull * (1 - remains) / (1 - 2 * _SNAP)
+                    rounding = min(math.sqrt(min(share, 1 - share) * 2 / (_SLOPE * _ROUNDED)), 1.0)
+                    seed = pull * (1 - remains) * _SLOPE * rounding
                     x, y = places[0, place], places[1, place]
                     enclosed_reverse(outlines[index], x, y, seed, by_outlines[index])
 

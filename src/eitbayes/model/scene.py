@@ -8,11 +8,11 @@ import numpy as np
 from eitbayes.arrays import Array, Indices
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.model import outline
-from eitbayes.model.outline import PARAMETERS, TERMS
+from eitbayes.model.outline import DESCRIBED, PARAMETERS, TERMS
 
 POINTS = 64  # on an outline
 # Objects keep apart, and within the wall, to about this share of half the body's width.
-_CLEARANCE, _SLACK, _STIFFNESS = 0.08, 0.35, 8.0
+_CLEARANCE, _SLACK, _STIFFNESS = 0.08, 0.35, 2.0
 
 
 class Objects(NamedTuple):
@@ -33,7 +33,8 @@ class Stage:
         places = (mesh.cell_centres - self.centre) / blur
         self.order = np.argsort(places[:, 0]).astype(np.uint32)
         self.places = np.ascontiguousarray(places[self.order].T)
-        self.waves = outline.waves(points) * self.unit / blur
+        self.blur, self.points = blur / self.unit, points
+        self.waves, self.smoothing = outline.waves(points), outline.smoothing(points)
 
     @cached_property
     def wall(self) -> Array:
@@ -54,23 +55,29 @@ class Scene:
 
     def __init__(self, stage: Stage, objects: Objects):
         self._stage, self.objects = stage, objects
-        self._series = np.empty((len(objects.own), 2 * TERMS + 1))
-        outline.series(objects.own, stage.settings, np.empty((2, TERMS), complex), self._series)
-        self.log_contrasts = objects.kind * self._series[:, -1]
+        self._described = np.empty((len(objects.own), DESCRIBED))
+        outline.series(objects.own, stage.settings, np.empty((2, TERMS), complex), self._described)
+        self.log_contrasts = objects.kind * self._described[:, -1]
+        self._plain = (self._described[:, :-2] @ stage.waves).reshape(-1, 4, stage.points)
+        moves = np.empty((len(self._plain), 2, stage.points))
+        outline.hollow(self._described, self._plain, moves)
+        moves = (moves.reshape(-1, stage.points) @ stage.smoothing).reshape(-1, 2, 2, stage.points)
+        self._traced = self._plain + moves.swapaxes(1, 2).reshape(self._plain.shape)
+        # Worked out when first needed. Before Python 3.12, `cached_property` makes threads queue.
         self._painted: tuple[Array, Array, Array] | None = None
         self._crowded: tuple[Array, Array] | None = None
         self._slopes: Array | None = None
 
-    def outlines(self, points: int) -> Array:
+    @property
+    def outlines(self) -> Array:
         """(object, points, 2) in m."""
-        traced = self._trace(outline.waves(points))
-        return self._stage.centre + self._stage.unit * traced[:, :2].swapaxes(1, 2)
+        return self._stage.centre + self._stage.unit * self._traced[:, :2].swapaxes(1, 2)
 
     def conductivity(self, background: Array) -> Array:
         """(batch, cell), in backgrounds (batch,)."""
-        sigma = np.empty((len(background), len(self._stage.order)))
+        sigma, (_, *shares) = np.empty((len(background), len(self._stage.order))), self._paint()
         sigma[:] = background[:, None]
-        outline.blend(*self._paint()[1:], self._stage.order, self.objects.row, self.log_contrasts, sigma)
+        outline.blend(*shares, self._stage.order, self.objects.row, self.log_contrasts, sigma)
         return sigma
 
     def pullback(self, by_log: Array) -> Array:
@@ -81,7 +88,7 @@ class Scene:
             traced, self._stage.places, *shares, self._stage.order, self.objects.row,
             self.log_contrasts, by_log, by_traced, by_contrast,
         )  # fmt: skip
-        return self._by_own(by_traced, self._stage.waves, by_contrast)
+        return self._by_own(by_traced / self._stage.blur, by_contrast)
 
     @property
     def crowding(self) -> Array:
@@ -90,15 +97,11 @@ class Scene:
 
     def crowding_gradient(self) -> Array:
         """That of half the sum of the squares of `crowding`."""
-        by_traced = self._crowd()[1]
-        return self._by_own(by_traced, outline.waves(POINTS), np.zeros(len(by_traced)))
-
-    def _trace(self, waves: Array) -> Array:
-        return (self._series[:, :-1] @ waves).reshape(-1, 4, waves.shape[1] // 4)
+        return self._by_own(_STIFFNESS**2 / _CLEARANCE * self._crowd()[1], 0.0)
 
     def _paint(self) -> tuple[Array, Array, Array]:
         if self._painted is None:
-            traced, places = self._trace(self._stage.waves), self._stage.places
+            traced, places = self._traced / self._stage.blur, self._stage.places
             shares, spans = np.empty((len(traced), places.shape[1])), np.empty((len(traced), 2), int)
             outline.cover(traced, places, shares, spans)
             self._painted = traced, shares, spans
@@ -106,17 +109,23 @@ class Scene:
 
     def _crowd(self) -> tuple[Array, Array]:
         if self._crowded is None:
-            traced, wall = self._trace(outline.waves(POINTS)) / _CLEARANCE, self._stage.wall
+            traced, wall = self._traced / _CLEARANCE, self._stage.wall
             excess, by_traced = np.empty((len(traced), POINTS // 2)), np.zeros_like(traced)
             outline.crowd(traced, self.objects.row, wall, _SLACK, excess, by_traced, wall.copy())
-            self._crowded = _STIFFNESS * excess, _STIFFNESS**2 / _CLEARANCE * by_traced
+            self._crowded = _STIFFNESS * excess, by_traced
         return self._crowded
 
-    def _by_own(self, by_traced: Array, waves: Array, by_contrast: Array) -> Array:
+    def _by_own(self, by_traced: Array, by_contrast: Array | float) -> Array:
+        stage, by_described = self._stage, np.zeros_like(self._described)
         if self._slopes is None:
-            slopes = np.empty((len(by_traced), PARAMETERS + 1, 2 * TERMS + 1))
+            slopes = np.empty((len(by_traced), PARAMETERS + 1, DESCRIBED))
             scratch = np.empty((2, TERMS), complex)
-            outline.series_slopes(self.objects.own.copy(), self._stage.settings, scratch, slopes)
+            outline.series_slopes(self.objects.own.copy(), stage.settings, scratch, slopes)
             self._slopes = slopes[:, :-1]
-        by_series = np.column_stack([by_traced.reshape(-1, waves.shape[1]) @ waves.T, by_contrast])
-        return (self._slopes @ by_series[..., None])[..., 0]
+        by_moves = by_traced.reshape(-1, 2, 2, stage.points).swapaxes(1, 2)
+        by_moves = by_moves.reshape(-1, 2 * stage.points) @ stage.smoothing.T
+        by_moves = by_moves.reshape(-1, 2, stage.points)
+        outline.hollow_reverse(self._described, self._plain, by_moves, by_traced, by_described)
+        by_described[:, :-2] += by_traced.reshape(-1, 4 * stage.points) @ stage.waves.T
+        by_described[:, -1] = by_contrast
+        return (self._slopes @ by_described[..., None])[..., 0]

@@ -71,6 +71,10 @@ class Analysis:
             self.contacts = contact_impedances(contact_impedance, len(recording.mesh.electrodes))
         noise = load_noise(recording) if noise is None else noise
         stated = noise.fit.errors.stated if isinstance(noise, FrozenNoise) else noise
+        # Whether the errors come from another prior's fit.
+        self.frozen = isinstance(noise, FrozenNoise) or bool(
+            setup and setup.noise.estimate_with == "smooth"
+        )
         self.inspection = found = Inspection(
             recording, reference, self.contacts, stated is not None
         )
@@ -113,7 +117,7 @@ class Analysis:
                 raise InputError("noise: it was frozen for another recording, reference or set-up")
             return self.fitter.refit(noise.fit, self._prior(noise.fit.background))
         stated = noise if noise is None or isinstance(noise, StatedNoise) else Noise(noise)
-        if self.setup is None or self.setup.noise.estimate_with != "smooth":
+        if not self.frozen:
             return self.fitter.fit(self._voltages, self._prior, self._empty, stated)
         smooth = self.fitter.fit(
             self._voltages, partial(self._build, PriorSettings()), self._empty, stated

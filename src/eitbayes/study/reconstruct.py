@@ -12,6 +12,7 @@ from eitbayes.inference.fit import improved_by
 from eitbayes.inference.samplers import Budget, default_sampler
 from eitbayes.inference.unregularised import least_squares, maximum_likelihood
 from eitbayes.model.factors import Factor
+from eitbayes.model.inclusions import Inclusions
 from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.progress import Progress, Status, silent
 from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
@@ -97,6 +98,13 @@ def _estimate(analysis: Analysis, options: Options, mapper: Mapper, progress: Pr
         return map_estimate(fit, quantities)
     budget = Budget(options.seed, options.chains, options.draws, options.max_time, mapper, progress)
     sampler = options.sampler or default_sampler(fit.posterior)
+    if isinstance(fit.posterior.prior.parameterisation, Inclusions):
+        if options.sampler not in (None, "hmc"):
+            raise InputError(f"the inclusions prior needs the hmc sampler, found {sampler}")
+        progress(Status("Exploring"))
+        rng = np.random.default_rng(options.seed)
+        analysis.use(fit := analysis.fitter.surveyed(fit, rng, analysis.frozen))
+        quantities = analysis.quantities
     estimate = sampled_estimate(fit, quantities, sampler, budget)
     if estimate.theta is not None and fit.posterior.prior.size <= FEW_PARAMETERS:
         analysis.use(improved_by(fit, estimate.theta))

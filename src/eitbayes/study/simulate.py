@@ -85,11 +85,14 @@ def simulate(
 
 
 def _on_cells(field: Callable[[Array], Array], mesh: Mesh) -> Array:
-    """Each cell's Maxwell mixture of 16 samples. Its centre alone would misplace an edge."""
+    """Each cell's mixture of 16 samples. Its centre alone would misplace an edge.
+
+    Current runs along an insulator and into a conductor, so the first mixes in parallel and the
+    second in series.
+    """
     samples = field(mesh.subdivided.subdivided.cell_centres).reshape(16, -1)
-    host = np.median(samples)
-    mixed = np.mean((samples - host) / (samples + host), axis=0)
-    return np.where(np.ptp(samples, axis=0) == 0, samples[0], host * (1 + mixed) / (1 - mixed))
+    conductive = np.log(samples / np.median(samples)).sum(axis=0) > 0
+    return np.where(conductive, 1 / np.mean(1 / samples, axis=0), samples.mean(axis=0))
 
 
 def simulate_to_files(
