@@ -151,10 +151,11 @@ def test_constants_are_skipped_but_any_other_nan_fails():
 def test_leapfrog_is_reversible(seed, steps, step_size):
     target = TARGETS["two modes"].with_gradient
     start, momentum = np.random.default_rng(seed).normal(size=(2, 4, 3))
+    metric, region = mc.Metric(np.linalg.cholesky(COVARIANCE)), np.zeros(4, int)
     end, _, gradient, last = hmc.leapfrog(
-        target, COVARIANCE, steps, start, target(start)[1], momentum, step_size
+        target, metric, steps, start, target(start)[1], momentum, step_size, region
     )
-    back = hmc.leapfrog(target, COVARIANCE, steps, end, gradient, -last, step_size)
+    back = hmc.leapfrog(target, metric, steps, end, gradient, -last, step_size, region)
     np.testing.assert_allclose(back[0], start, atol=1e-7)
     np.testing.assert_allclose(back[3], -momentum, atol=1e-7)
 

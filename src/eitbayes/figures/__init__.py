@@ -2,6 +2,7 @@
 
 from eitbayes.figures.chains import diagnostics, trace
 from eitbayes.figures.maps import (
+    classes,
     conductivity,
     draw,
     mark_objects,
@@ -15,6 +16,7 @@ from eitbayes.figures.parameters import pairs
 from eitbayes.figures.residuals import fit, predictive_checks, residuals_by_electrode
 
 __all__ = [
+    "classes",
     "conductivity",
     "diagnostics",
     "draw",

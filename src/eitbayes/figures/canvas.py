@@ -28,15 +28,17 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def paint(
-    mesh: Mesh, ax: Axes | None, values: Array, norm: Any, colours: str, title: str, unit: str
+    mesh: Mesh, ax: Axes | None, values: Array, norm: Any, colours: str, title: str, unit: str | None
 ) -> Axes:
-    """An image over the body's bounding square, with its electrodes and a colour bar."""
+    """An image over the body's bounding square, with its electrodes. A `unit` gets a colour bar."""
     ax = axes_or_new(ax)
     (x, y), side = mesh.bounding_cube
     extent = (x - side / 2, x + side / 2, y - side / 2, y + side / 2)
     picture = ax.imshow(values, colours, norm, extent=extent, interpolation="nearest")
     draw_body(mesh, ax)
     ax.set_title(title, fontsize=11, y=1.0)
+    if unit is None:
+        return ax
     beyond = int(np.nanmin(values) < norm.vmin) + 2 * int(np.nanmax(values) > norm.vmax)
     bar = ax.figure.colorbar(
         picture,

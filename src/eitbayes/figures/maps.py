@@ -1,5 +1,7 @@
 """Images of the body. Each function draws on `ax`, between colour `limits`, and returns it."""
 
+from itertools import product
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
@@ -7,6 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.figures.canvas import Limits, paint
+from eitbayes.results.outlines import BANDS
 from eitbayes.results.record import POINT_ESTIMATES, Record
 
 PIXELS = 96
@@ -52,7 +55,7 @@ def uncertainty(
 ) -> Axes:
     """The posterior standard deviation "sd", or the Monte Carlo error "mcse" of the mean."""
     values = _image(result, image)
-    high = np.nanmax(values)
+    high = np.nanmax(values) or 1.0
     norm = LogNorm(*(limits or (np.clip(np.nanmin(values), high / 1000, high / 2), high)))
     unit = _UNIT_LABELS[result.units]
     return paint(result.mesh, ax, values, norm, "magma_r", _title(result, image), unit)
@@ -93,6 +96,18 @@ def sensitivity(
     values = np.asarray(result.tree["sensitivity"]["map_ratio"].sel(variant=variant))
     norm = LogNorm(*(limits or (0.5, 2)))
     return paint(result.mesh, ax, values, norm, "PuOr_r", variant.capitalize(), "ratio to the MAP")
+
+
+def classes(result: Record, ax: Axes | None = None) -> Axes:
+    """The most probable class of each point, with each object's outline and its 90% band."""
+    images = result.images(PIXELS)
+    signed = np.where(np.isnan(images["map"]), np.nan, np.array([0, -1, 1])[images["labels"]])
+    ax = paint(result.mesh, ax, signed, Normalize(-2.5, 2.5), "RdBu_r", "Labels and outlines", None)
+    for found, name in product(result.objects, BANDS):
+        if loop := found[name]:
+            style = "solid" if name == "outline" else "dotted"
+            ax.plot(*np.transpose([*loop, loop[0]]), color="black", linewidth=0.9, linestyle=style)
+    return ax
 
 
 def truth(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.forward import elements
+from eitbayes.geometry.locate import barycentric_slopes
 from eitbayes.geometry.mesh import Mesh
 
 
@@ -20,9 +21,7 @@ class Terms(NamedTuple):
 
 def stiffness(mesh: Mesh, order: int) -> Terms:
     """∫ ∇φ_i · ∇φ_j over each cell, to be multiplied by its conductivity."""
-    corners = mesh.nodes[mesh.cells]
-    slopes = np.linalg.inv(corners[:, 1:] - corners[:, :1])
-    slopes = np.concatenate([-slopes.sum(axis=2, keepdims=True), slopes], axis=2)
+    slopes = barycentric_slopes(mesh.nodes[mesh.cells])
     metric = mesh.measures(mesh.cells)[:, None, None] * (slopes.swapaxes(1, 2) @ slopes)
     blocks = np.tensordot(metric, elements.mean_slope_products(mesh.dimension + 1, order))
     return Terms(elements.unknowns(mesh, mesh.cells, order), blocks, np.arange(len(mesh.cells)))

@@ -33,6 +33,12 @@ class Locator:
         return weights / weights.sum(axis=1, keepdims=True)
 
 
+def barycentric_slopes(corners: Array) -> Array:
+    """The gradients (M, d, d + 1) of the barycentric coordinates of simplices (M, d + 1, d)."""
+    slopes = np.linalg.inv(corners[:, 1:] - corners[:, :1])
+    return np.concatenate([-slopes.sum(axis=2, keepdims=True), slopes], axis=2)
+
+
 @compiled
 def _search(
     points: Array, low: Array, high: Array, origins: Array, to_weights: Array, found: Indices

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eitbayes.errors import InputError
+from eitbayes.results.outlines import BANDS, CORNERS
 from eitbayes.results.record import Record
 
 Writer = Callable[[Path, Record, int], None]
@@ -15,16 +17,16 @@ _IN_UNITS = {"mean", "sd", "lower", "upper", "map", "mcse"}
 
 
 def write_npz(path: Path, record: Record, pixels: int) -> None:
-    """One array for each image."""
+    """One array for each image, and for each column of the table of objects."""
     with path.open("wb") as file:
-        np.savez_compressed(file, **record.images(pixels, unconverged=True))
+        np.savez_compressed(file, **_arrays(record, pixels))
 
 
 def write_matlab(path: Path, record: Record, pixels: int) -> None:
-    """One variable for each image."""
+    """The same, as variables."""
     from scipy.io import savemat
 
-    savemat(path, record.images(pixels, unconverged=True), appendmat=False, do_compression=True)
+    savemat(path, _arrays(record, pixels), appendmat=False, do_compression=True)
 
 
 def write_csv(path: Path, record: Record, pixels: int) -> None:
@@ -48,6 +50,18 @@ def write_vtu(path: Path, record: Record, pixels: int) -> None:
     }
     nodes = np.column_stack([mesh.nodes, np.zeros(len(mesh.nodes))])
     meshio.Mesh(nodes, [("triangle", mesh.cells)], cell_data=named).write(path, "vtu")
+
+
+def _arrays(record: Record, pixels: int) -> dict[str, Any]:
+    objects, axes = record.objects, record.mesh.dimension
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(["probability", "size", "conductivity"], ()) | {"centre": (axes,)}
+    shapes |= {f"{name}_interval": (*shapes[name], 2) for name in list(shapes)[1:]}
+    shapes |= dict.fromkeys(BANDS, (CORNERS, 2))
+    table = {"object_label": np.array([1 + (each["kind"] == "conductive") for each in objects])}
+    for name, shape in shapes.items():
+        rows = [np.broadcast_to(np.array(each[name], dtype=float), shape) for each in objects]
+        table[f"object_{name}"] = np.reshape(rows, (-1, *shape))
+    return record.images(pixels, unconverged=True) | table
 
 
 WRITERS: dict[str, Writer] = {

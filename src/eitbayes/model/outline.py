@@ -26,11 +26,11 @@ DESCRIBED = 2 * TERMS + 2
 LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
 # The scale of b_k where all lower orders are zero. Round objects are common, so higher orders
 # inherit their scale from the lower ones, and a stretch gives each order heavy tails.
-_LEAST_SCALES = np.array([0.13, 0.09, 0.08, 0.05, 0.035, 0.03, 0.025, 0.02])
+_LEAST_SCALES = np.array([0.13, 0.1, 0.11, 0.06, 0.04, 0.03, 0.025, 0.02])
 _STIFFENING = 2.5
 _LARGEST = (0.8, 1.4)  # of b_2 and of the rest: far larger ones make the outline cross itself
 _INHERITED = 0.8
-_STRETCH = 0.22
+_STRETCH = 0.35
 # The series runs fast through a bay, which the readings hardly see, and leaves it too shallow.
 # From this speed on, the outline is moved inwards by an unknown depth, up to this many radii.
 _BAY_SPEED, _DEEPEST, _BAY_ORDERS = 1.3, 1.1, 8
@@ -62,8 +62,9 @@ def smoothing(points: int) -> Array:
 @inlined
 def log_contrast(parameter: float) -> float:
     """The log of the ratio between an object's conductivity and the background's, unsigned."""
+    # Plastic and metal are the commonest objects, and then weak ones such as agar.
     low, high = LOG_CONTRASTS
-    return low + (high - low) * (1 + math.erf(parameter / math.sqrt(2))) / 2
+    return low + (high - low) * (1 + math.erf(1.1 * parameter + 0.3)) / 2
 
 
 @inlined

@@ -47,7 +47,11 @@ class Stage:
         along = np.concatenate([(np.arange(count) + 0.5) / count for count in pieces])
         steps = self.mesh.boundary_normals[:, ::-1] * [-1, 1] * (lengths / pieces)[:, None]
         points = start[facet] + along[:, None] * edge[facet]
-        return np.ascontiguousarray(np.column_stack([points, steps[facet] / (2 * np.pi)]).T)
+        # Near the electrodes, facets are far shorter than they need be for this.
+        patch = np.unique(np.round(points / 0.7), axis=0, return_inverse=True)[1]
+        weights = (lengths / pieces)[facet]
+        places = [np.bincount(patch, weights * each) / np.bincount(patch, weights) for each in points.T]
+        return np.array([*places, *(np.bincount(patch, each / (2 * np.pi)) for each in steps[facet].T)])
 
 
 class Scene:

@@ -71,9 +71,10 @@ def levels(result: Record) -> dict[str, str]:
     return texts
 
 
-def object_cells(found: dict[str, Any]) -> dict[str, str]:
+def object_cells(found: dict[str, Any], units: str) -> dict[str, str]:
     """One object's row of the table."""
     intervals = found["centre_interval"] or [None] * len(found["centre"])
+    level, ends = found["conductivity"], found["conductivity_interval"]
     size = "apparent size (m²)" if found["size_is_apparent"] else "size (m²)"
     return {
         "kind": found["kind"],
@@ -84,7 +85,8 @@ def object_cells(found: dict[str, Any]) -> dict[str, str]:
         },
         size: "withheld"
         if found["size"] is None
-        else with_interval(found["size"], found["size_interval"], ".2g"),
+        else with_interval(found["size"], found["size_interval"], ".2g" if found["size_is_apparent"] else ".3g"),
+        **({} if level is None else {f"conductivity ({units})": with_interval(level, ends, ".2g")}),
     }
 
 
@@ -101,7 +103,7 @@ def plain_summary(result: Record) -> str:
     if result.has_answer:
         lines += [f"  {name}: {value}" for name, value in levels(result).items()]
     for found in result.objects:
-        (_, kind), *cells = object_cells(found).items()
+        (_, kind), *cells = object_cells(found, result.units).items()
         lines.append(f"  {kind}: " + ", ".join(f"{name} {text}" for name, text in cells))
     return "\n".join(lines + [f"  Note: {warning}" for warning in result.summary["warnings"]])
 
@@ -114,6 +116,9 @@ def prior_rows(result: Record) -> dict[str, str]:
         "bounds": "{0[0]:.3g} to {0[1]:.3g} {1}",
         "radius": "{0[0]:.3g} to {0[1]:.3g} m",
         "background": "{0:.4g} {1}, known",
+        "step": "{0:.3g}: the typical change of log conductivity between neighbouring nodes",
+        "spacing": "{0:.3g} m between nodes",
+        "object_size": "about {0:.3g} m² for each object",
         "anomaly_size": "about {0:.3g} m²",
     }
     settings = dict(result.settings["prior"])

@@ -5,29 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from eitbayes.arrays import Array
-from eitbayes.compiled import compiled
 from eitbayes.results.objects import KINDS, LISTED, Found
+from eitbayes.results.outlines import covered, moments
 
-_SEEDS = 300
+_SEEDS = 100
 _REACH = 1.0  # in radii
 
 
 def inclusions_at(draws: Mapping[str, Array], points: Array) -> Array:
-    """The conductivity (points, draw). Points that share their y are quickest side by side."""
-    outlines = np.ascontiguousarray(draws["inclusion_outline"])
+    """The conductivity (points, draw)."""
     values = np.repeat(draws["background"][:, None], len(points), axis=1)
-    conductivity = np.ascontiguousarray(draws["inclusion_conductivity"])
-    _fill(outlines, conductivity, *points.T.copy(), np.empty(outlines.shape[2]), values)
+    inside = covered(draws["inclusion_outline"], points)
+    for slot, conductivity in enumerate(draws["inclusion_conductivity"].T):
+        np.copyto(values, conductivity[:, None], where=inside[:, slot])
     return np.ascontiguousarray(values.T)
-
-
-def moments(outlines: Array) -> tuple[Array, Array]:
-    """The areas (...) in m² and centroids (..., 2) in m of polygons (..., corner, 2)."""
-    corners = outlines.astype(float)
-    after = np.roll(corners, -1, axis=-2)
-    cross = corners[..., 0] * after[..., 1] - corners[..., 1] * after[..., 0]
-    area = cross.sum(axis=-1) / 2
-    return area, np.einsum("...c,...ca->...a", cross, corners + after) / (6 * area[..., None])
 
 
 def kinds_of(draws: Mapping[str, Array]) -> Array:
@@ -67,28 +58,3 @@ def inclusion_objects(draws: Mapping[str, Array]) -> list[Found]:
                 )
             )
     return found
-
-
-@compiled
-def _fill(
-    outlines: Array, conductivity: Array, x: Array, y: Array, crossings: Array, values: Array
-) -> None:
-    for draw in range(len(outlines)):
-        for slot in range(outlines.shape[1]):
-            if np.isnan(conductivity[draw, slot]):
-                continue
-            corners, count = outlines[draw, slot], 0
-            for point in range(len(x)):
-                if point == 0 or y[point] != y[point - 1]:
-                    count = 0
-                    for corner in range(len(corners)):
-                        x0, y0 = corners[corner - 1, 0], corners[corner - 1, 1]
-                        x1, y1 = corners[corner, 0], corners[corner, 1]
-                        if (y0 > y[point]) != (y1 > y[point]):
-                            crossings[count] = x0 + (y[point] - y0) * (x1 - x0) / (y1 - y0)
-                            count += 1
-                inside = False
-                for crossing in range(count):
-                    inside ^= x[point] < crossings[crossing]
-                if inside:
-                    values[draw, point] = conductivity[draw, slot]

@@ -10,6 +10,7 @@ from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.results.outlines import BANDS, CORNERS, bands
 
 KINDS = {"resistive": -1, "conductive": 1}
 INTERVAL = (0.05, 0.95)
@@ -22,6 +23,7 @@ _PIXELS = 48
 # the other kind must also reach this share of its log contrast.
 _ECHO_REACH = 14
 _ECHO_SHARE = 0.25
+_CIRCLE = np.exp(2j * np.pi * np.arange(CORNERS) / CORNERS).view(float).reshape(-1, 2)
 _WITHIN_A_DRAW = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
@@ -40,19 +42,22 @@ class Found(NamedTuple):
         """Its entry in summary.json. One draw alone, the MAP, gives no probability or interval."""
         exists, sampled = self.size > 0, len(self.size) > 1
         centre, size = self.centre[exists], self.size[exists]
-        return {
+        entry = {
             "kind": self.kind,
             "probability": self.probability if sampled else None,
-            "centre": centre.mean(axis=0).tolist(),
-            "centre_interval": np.quantile(centre, INTERVAL, axis=0).T.tolist()
-            if sampled
-            else None,
-            "size": float(size.mean()),
-            "size_interval": (
-                np.quantile(size, INTERVAL).tolist() if sampled and not self.blurred else None
-            ),
+            "centre": centre.mean(axis=0),
+            "centre_interval": np.quantile(centre, INTERVAL, axis=0).T if sampled else None,
+            "size": size.mean(),
+            "size_interval": np.quantile(size, INTERVAL) if sampled and not self.blurred else None,
             "size_is_apparent": self.blurred,
-        }
+        } | dict.fromkeys(["conductivity", "conductivity_interval", *BANDS])
+        if self.conductivity is not None:
+            # A metal's is only bounded below, so its mean would be the prior's.
+            entry["conductivity"] = np.nanmedian(self.conductivity)
+            if sampled:
+                entry["conductivity_interval"] = np.nanquantile(self.conductivity, INTERVAL)
+        entry |= {} if self.outline is None else bands(self.outline)
+        return {name: np.asarray(value).tolist() for name, value in entry.items()}
 
 
 def background_of(values: Array) -> Array:
@@ -93,9 +98,15 @@ def anomaly_objects(values: Mapping[str, Array]) -> list[Found]:
     found = []
     for kind, wanted in KINDS.items():
         if (probability := (covers & (sign == wanted)).mean(axis=1).max()) >= LISTED:
-            own_centre = np.where((sign == wanted)[:, None], centre, np.nan)
-            size = np.pi * radius**2 * (sign == wanted)
-            found.append(Found(kind, float(probability), own_centre, size, blurred=False))
+            has = sign == wanted
+            found.append(
+                Found(
+                    kind, float(probability), np.where(has[:, None], centre, np.nan),
+                    np.pi * radius**2 * has, False,
+                    np.where(has, values["anomaly_conductivity"], np.nan),
+                    centre[has, None] + radius[has, None, None] * _CIRCLE,
+                )
+            )  # fmt: skip
     return found
 
 

@@ -8,7 +8,7 @@ from eitbayes.arrays import Mask
 from eitbayes.errors import InputError
 from eitbayes.geometry.basis import Basis, cell_basis, linear_basis
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.model import factors
+from eitbayes.model import edges, factors
 from eitbayes.model.anomaly import DEFAULT_MAX_RADIUS, Anomaly
 from eitbayes.model.fields import Coefficients
 from eitbayes.model.inclusions import Inclusions
@@ -43,6 +43,7 @@ class PriorSettings(Table):
     region: Region | None = None
     radius: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
     spacing: Positive | Literal["cells"] | None = None
+    step: Positive = edges.DEFAULT_STEP
     object_size: Positive | None = None
     anomaly_size: Positive | None = None
     object_factor: Ratio = 1.5
@@ -52,6 +53,8 @@ class PriorSettings(Table):
         for name in ("bounds", "radius"):
             if (ends := getattr(self, name)) and ends[0] >= ends[1]:
                 raise InputError(f"{name}: expected [low, high], found {list(ends)}")
+        if self.object_size and self.kind != "inclusions":
+            raise InputError(f"object_size needs the inclusions prior, found {self.kind}")
         if self.kind in ("inclusions", "anomaly", "uniform") and (self.region or self.anomaly_size):
             raise InputError(f"region and anomaly_size do not apply to the {self.kind} prior")
         return self
@@ -110,6 +113,13 @@ class PriorSettings(Table):
         if radii[1] > mesh.bounding_cube[1] / 2:
             raise InputError(f"prior.radius: {radii[1]:g} m is larger than the body")
         return Anomaly(mesh, background, self._known, radii, bounds), [], {"radius": list(radii)}
+
+    def _edges(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
+        spacing = self.spacing or edges.DEFAULT_SPACING * mesh.bounding_cube[1]
+        if spacing == "cells" or self.region:
+            raise InputError('region and spacing = "cells" do not apply to the edges prior')
+        own = edges.EdgeField(linear_basis(mesh, spacing), background, self._known, self.step)
+        return own, [factors.bounds(*bounds)], {"step": self.step, "spacing": spacing}
 
     def _inclusions(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
         own = Inclusions(mesh, background, self._known, self.object_size)

@@ -1,6 +1,7 @@
 """The public result."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -64,7 +65,8 @@ class Result(Record):
     ) -> None:
         """Write result.nc, report.html and summary.json. `page` gives HTML drawn elsewhere."""
         tree, report, summary = _files(folder)
-        text = json.dumps(self.summary, indent=2) + "\n"
+        # Lists of numbers stay on one line.
+        text = re.sub(r"\n *(?=[-\d\[\]])", "", json.dumps(self.summary, indent=2)) + "\n"
         writers: dict[Path, Callable[[Path], object]] = {
             tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
             report: lambda path: path.write_text((page or self.page)(), encoding="utf-8"),

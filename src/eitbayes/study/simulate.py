@@ -69,22 +69,28 @@ def simulate(
     contacts = next(
         (each for each in choices if each is not None), typical_contacts(mesh, truth.background)
     )
-    sigma = _on_cells(field or truth.conductivity, mesh)
-    voltages = ForwardModel(mesh, used, contacts, order=2).voltages(
+    sigma = on_cells(field or truth.conductivity, mesh)
+    clean = ForwardModel(mesh, used, contacts, order=2).voltages(
         [sigma, np.full_like(sigma, truth.background)]
     )
-    rng = np.random.default_rng(seed)
-    channel = channel_of(used.weights)
-    voltages *= 1 + gain_error * rng.standard_normal(channel.max() + 1)[channel]
-    voltages *= 1 + gain_error * rng.standard_normal((len(channel), 1))
-    floor = _NOISE_FLOOR * rms(voltages[1, ~used.missing])
-    voltages += noise * np.hypot(voltages, floor) * rng.standard_normal(voltages.shape)
+    voltages = measured(clean, used, noise, gain_error, np.random.default_rng(seed))
     # These are plain volts, whatever the set-up says of an instrument's files.
     plain = rig.model_copy(update={"data": Source(), "reference": ReferenceSource()})
     return load(voltages[0], plain, protocol), load(voltages[1], plain, protocol)
 
 
-def _on_cells(field: Callable[[Array], Array], mesh: Mesh) -> Array:
+def measured(
+    clean: Array, protocol: Protocol, noise: float, gain_error: float, rng: np.random.Generator
+) -> Array:
+    """Voltages (frame, patterns, readings) as an instrument would record them: see `simulate`."""
+    channel = channel_of(protocol.weights)
+    voltages = clean * (1 + gain_error * rng.standard_normal(channel.max() + 1)[channel])
+    voltages *= 1 + gain_error * rng.standard_normal((len(channel), 1))
+    floor = _NOISE_FLOOR * rms(voltages[-1, ~protocol.missing])
+    return voltages + noise * np.hypot(voltages, floor) * rng.standard_normal(voltages.shape)
+
+
+def on_cells(field: Callable[[Array], Array], mesh: Mesh) -> Array:
     """Each cell's mixture of 16 samples. Its centre alone would misplace an edge.
 
     Current runs along an insulator and into a conductor, so the first mixes in parallel and the

@@ -9,6 +9,7 @@ import xarray as xr
 from eitbayes.inference.estimate import Estimate
 from eitbayes.inference.quantities import pooled
 from eitbayes.results.objects import INTERVAL
+from eitbayes.results.outlines import BANDS
 from eitbayes.study.analysis import Analysis
 
 _DIVERGENT_SHARE = 0.01
@@ -33,7 +34,7 @@ def summarise(
         "predictive_p_value": None if checks is None else checks["p_value"].item(),
         "seconds": time.monotonic() - analysis.started,
     }
-    withheld = {"size": None, "size_interval": None} if analysis.inspection.pairing.leaks else {}
+    withheld = dict.fromkeys(["size", "size_interval", *BANDS]) if analysis.inspection.pairing.leaks else {}
     return {
         "method": method,
         "converged": converged,
