@@ -31,7 +31,9 @@ from eitbayes.study.rig import as_setup, protocol_of
 from eitbayes.study.simulate import measured, on_cells
 
 KIT4 = BUILT_IN["kit4"]
-ODD_PAIRS = [(a, b) for a in range(1, 33, 2) for b in range(a + 2, 33, 2) if a in (1, 9) or b == a + 2]
+ODD_PAIRS = [
+    (a, b) for a in range(1, 33, 2) for b in range(a + 2, 33, 2) if a in (1, 9) or b == a + 2
+]
 RIGS = [
     KIT4,
     KIT4 | {"protocol": {"drive": "adjacent", "current": 1e-3}},
@@ -67,9 +69,15 @@ def plane(numbers):
 
 def phantom(rng, radius):
     """Polygons that keep apart and off the wall, each with its ratio to the background."""
-    objects, taken, count = [], np.full((1, 2), 9.0), rng.choice([1, 2, 3, 4], p=[0.1, 0.3, 0.4, 0.2])
+    objects, taken, count = (
+        [],
+        np.full((1, 2), 9.0),
+        rng.choice([1, 2, 3, 4], p=[0.1, 0.3, 0.4, 0.2]),
+    )
     while len(objects) < count:
-        corners = radius * plane(rng.uniform(0.12, 0.3) * shape(rng) + complex(*rng.uniform(-1, 1, 2)))
+        corners = radius * plane(
+            rng.uniform(0.12, 0.3) * shape(rng) + complex(*rng.uniform(-1, 1, 2))
+        )
         edge = np.linspace(corners, np.roll(corners, 1, axis=0), 8).reshape(-1, 2)
         nested = any(inside_polygon(each, edge).any() for each, _ in objects)
         nested |= inside_polygon(corners, taken).any()
@@ -112,7 +120,7 @@ def tally(images, labels):
 
 
 def replicate(budget, seed):
-    rng, rig = np.random.default_rng(seed), RIGS[seed % len(RIGS)]
+    rng, rig = np.random.default_rng([1, seed]), RIGS[seed % len(RIGS)]
     objects = phantom(rng, rig["body"]["radius"])
     data, water = recordings(rng, rig, objects)
     result = eb.reconstruct(data, reference=water, prior="inclusions", seed=seed, **budget)
@@ -122,7 +130,9 @@ def replicate(budget, seed):
     found = [each.summary() for each in inclusion_objects({n: result.pooled(n) for n in names})]
     truths = [(*moments(corners), "conductive" if k > 1 else "resistive") for corners, k in objects]
     gaps = np.full((len(truths), len(found)), 1e3)
-    for (i, (area, centre, kind)), (j, each) in ((a, b) for a in enumerate(truths) for b in enumerate(found)):
+    for (i, (area, centre, kind)), (j, each) in (
+        (a, b) for a in enumerate(truths) for b in enumerate(found)
+    ):
         if each["kind"] == kind:
             gaps[i, j] = np.linalg.norm(each["centre"] - centre) / np.sqrt(area / np.pi)
     rows = [[False] * 4 for _ in truths]
@@ -131,7 +141,6 @@ def replicate(budget, seed):
             intervals = [found[j]["size_interval"], *found[j]["centre_interval"]]
             pairs = zip(intervals, [truths[i][0], *truths[i][1]], strict=True)
             rows[i] = [True, *(bool(low <= value <= high) for (low, high), value in pairs)]
-            if DEBUG: print(seed, len(objects[i][0]), round(np.log(objects[i][1]),1), [round(float(2*(v-(l+h)/2)/(h-l)),2) for (l,h),v in zip(intervals, [truths[i][0], *truths[i][1]])], round(np.ptp(intervals[0])/truths[i][0],2), np.ptp(intervals[1]).round(4),flush=True)
     grid = Grid(data.mesh, PIXELS)
     ratio = grid.image(ratios(objects, grid.points))
     return {
@@ -141,7 +150,6 @@ def replicate(budget, seed):
     }
 
 
-DEBUG = True
 def reliability(tallies, name, ax):
     """Print and plot each bin, with standard errors by a bootstrap over phantoms."""
     tallies = np.array(tallies)
@@ -169,8 +177,12 @@ def main():
     log = f"{options.logs}/inclusions{' converged' * options.converged}.jsonl"
     runs = replicates(partial(replicate, budget), options.replicates, log)
     rows = np.concatenate([run["objects"] for run in runs])
-    print(f"{len(rows)} objects in {len(runs)} phantoms, {sum(r['false'] for r in runs)} false ones")
-    for name, share in zip(("found", "size covered", "x covered", "y covered"), rows.mean(axis=0), strict=True):
+    print(
+        f"{len(rows)} objects in {len(runs)} phantoms, {sum(r['false'] for r in runs)} false ones"
+    )
+    for name, share in zip(
+        ("found", "size covered", "x covered", "y covered"), rows.mean(axis=0), strict=True
+    ):
         print(f"  {name}: {share:.1%} ± {np.sqrt(share * (1 - share) / len(rows)):.1%}")
     figure = Figure((8.5, 4), layout="constrained")
     left, right = figure.subplots(1, 2)

@@ -23,8 +23,10 @@ Data = Annotated[Path, Argument(help="The recording: a file, FILE:VARIABLE, or a
 Reference = Annotated[Path | None, Option(help="A recording of the uniform body.")]
 Prior = Annotated[
     str | None,
-    Option(help="smooth, edges, inclusions, anomaly, uniform or positive. "
-        "[default: the set-up's, or smooth]"),
+    Option(
+        help="smooth, edges, inclusions, anomaly, uniform or positive. "
+        "[default: the set-up's, or smooth]"
+    ),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
 Seed = Annotated[int, Option(help="Fixes the random numbers.")]

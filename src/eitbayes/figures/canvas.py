@@ -28,7 +28,13 @@ def axes_or_new(ax: Axes | None) -> Axes:
 
 
 def paint(
-    mesh: Mesh, ax: Axes | None, values: Array, norm: Any, colours: str, title: str, unit: str | None
+    mesh: Mesh,
+    ax: Axes | None,
+    values: Array,
+    norm: Any,
+    colours: str,
+    title: str,
+    unit: str | None,
 ) -> Axes:
     """An image over the body's bounding square, with its electrodes. A `unit` gets a colour bar."""
     ax = axes_or_new(ax)

@@ -39,7 +39,7 @@ _FLATTENING = 0.4  # of the log evidence, in the choice of where to jump
 
 
 class Chart(NamedTuple):
-    """A layout, a few rough draws (draw, parameter) of it, and a Gaussian for its moving columns."""
+    """A layout, a few rough draws (draw, parameter), and a Gaussian for its moving columns."""
 
     layout: Layout
     draws: Array

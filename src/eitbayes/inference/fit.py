@@ -12,8 +12,8 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference.climb import annealed
 from eitbayes.inference.errors import Errors, StatedNoise
 from eitbayes.inference.layout import Layout, settle
-from eitbayes.inference.search import Search
 from eitbayes.inference.mode import Mode, find_layout, find_mode
+from eitbayes.inference.search import Search
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.inclusions import Inclusions

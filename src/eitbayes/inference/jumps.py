@@ -12,12 +12,12 @@ from eitbayes.inference.atlas import Atlas, Chart, chart
 from eitbayes.inference.layout import Layout, occupied, same, settle, with_objects
 from eitbayes.inference.search import NEGLIGIBLE
 from eitbayes.model.inclusions import PRESENT, SLOT, SLOTS, Inclusions, slots_of
+from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.chain import State, Streams, accept_or_stay
+from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
 from eitbayes.montecarlo.metric import Metric, Patchwork
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
-from eitbayes.montecarlo.diagnostics import superchain_of
-from eitbayes.model.posterior import Posterior
 
 _ROUNDS = (2, 8)  # of jumps after each trajectory: if the number of objects is sure, and if not
 # How often each move is tried, against a birth's 1. A certain object seldom dies.
@@ -26,7 +26,6 @@ _WALK_LENGTHS = (0.03, 1.0)
 _ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS, _SETTLING_STEPS = 30, 8, 4, 20
 _MOST_CHARTS, _MOST_STEPS = 10, 48
 _BIRTH, _JUMP, _DEATH, _WALK = 0, 1, 2, 2 + SLOTS  # Where each begins in the list of moves.
-STATS = {}
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,9 @@ class Jumping(Hamiltonian):
 
     def _new_charts(self, positions: Array) -> list[Chart]:
         atlas, posterior = self.atlas, self.atlas.posterior
-        strays = _counts(positions) - atlas.counts[np.array([atlas.region(each) for each in positions])]
+        strays = (
+            _counts(positions) - atlas.counts[np.array([atlas.region(each) for each in positions])]
+        )
         lasting = positions[-1, (strays[-3:] > 0).all(axis=0)][:_NEW_CHARTS]
         known, new = [each.layout for each in atlas.charts], []
         floor = max(each.log_evidence for each in known) - NEGLIGIBLE / 2
@@ -91,7 +92,6 @@ def jumping_kernel(
         layouts.append(settle(posterior, with_objects(layouts[0].theta, []), 1))
     charts = list(mapper(partial(chart, posterior), layouts, rng.spawn(len(layouts))))
     atlas = Atlas(posterior, charts)
-    STATS['atlas'] = [(round(l.log_evidence - layouts[0].log_evidence, 1), (l.sites*[1,100,100,100]).round(1).tolist()) for l in layouts]
     starts = [
         charts[group % rivals].draws[group % len(charts[0].draws)]
         for group in superchain_of(chains)
@@ -129,14 +129,12 @@ def _jump(atlas: Atlas, rounds: int, streams: Array, theta: Array, log_density: 
         proposed_density = atlas.posterior.log_joint(proposed)
         log_ratio += proposed_density + _log_arrangements(proposed)
         log_ratio -= log_density + _log_arrangements(theta)
-        (theta, log_density, region), pr = accept_or_stay(
+        (theta, log_density, region), _ = accept_or_stay(
             rngs,
             State(theta, log_density, region),
             State(proposed, proposed_density, arrived),
             log_ratio,
         )
-        for k, p in zip(kind, pr): STATS.setdefault(int(k), []).append(p)
-    STATS.setdefault('region', []).extend(region)
     return theta
 
 

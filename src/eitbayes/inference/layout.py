@@ -62,7 +62,9 @@ def features(inclusions: Inclusions, slots: Array) -> Array:
 
 def separation(first: Array, second: Array) -> Array:
     """How unlike objects (..., feature) are: a squared distance in radii, or ∞ between kinds."""
-    shift = np.sum((first[..., 2:] - second[..., 2:]) ** 2, axis=-1) / first[..., 1] / second[..., 1]
+    shift = (
+        np.sum((first[..., 2:] - second[..., 2:]) ** 2, axis=-1) / first[..., 1] / second[..., 1]
+    )
     growth = np.log(first[..., 1] / second[..., 1]) / _SIZE_REACH
     return np.where(first[..., 0] == second[..., 0], shift + growth**2, np.inf)
 

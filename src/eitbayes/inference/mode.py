@@ -17,15 +17,14 @@ from eitbayes.inference.climb import (
 from eitbayes.inference.errors import Errors
 from eitbayes.inference.layout import inclusions_of, settle
 from eitbayes.inference.search import Search
-from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.linalg.dense import whitener
 from eitbayes.model.posterior import Posterior, prior_expansion
 from eitbayes.model.predictor import Predictor
+from eitbayes.montecarlo.parallel import Mapper
 
 _MAX_ITERATIONS = 200
 _MAX_LEVEL_UPDATES = 25
 _MAX_ROUNDS, _STEPS, _SETTLED_LAYOUT = 30, 40, 2.0
-VERBOSE = False
 # Gains in log density. A few unknowns are cheap to pin down closely.
 _SETTLED_EVIDENCE = 0.5
 _SETTLED_FEW, _SETTLED_MANY, _MANY = 1e-4, 0.05, 30
@@ -62,7 +61,9 @@ def find_mode(
             if errors.model_error and searching:
                 errors = replace(errors, model_error=errors.model_error.around(accurate))
             elif errors.model_error:
-                errors, evidence_gain = _refit_levels(errors, predictor, theta, accurate, jacobian, {})
+                errors, evidence_gain = _refit_levels(
+                    errors, predictor, theta, accurate, jacobian, {}
+                )
         posterior = Posterior(predictor, errors.likelihood(offset))
         if searching:
             theta, searching = best_start(posterior, theta, np.random.default_rng(0)), False
@@ -109,7 +110,6 @@ def find_layout(
             theta, improving = better.theta, better is not layout
             if not improving and evidence_gain < _SETTLED_LAYOUT:
                 break
-        if VERBOSE: print(round(evidence_gain,1), round(layout.log_evidence,1), improving, predictor.solves, {k: round(v,4) for k,v in errors.model_error.levels.items()}, (layout.sites*[1,100,100,100]).round(1).tolist())
     return Mode(posterior, theta, layout.settled, errors, offset)
 
 

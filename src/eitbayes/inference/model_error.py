@@ -37,6 +37,8 @@ _CHANGE = _SHARED | {
     # Each conductance, alike in both recordings, as from electrodes of the wrong place or width.
     "electrode geometry": (0.005, 0.03, 0.15),
 }
+# Inclusions can mimic far less than a smooth field can, so their least levels are lower.
+_EXACTING = 0.4
 _STEPS = 2
 _STEP_LIMITS = (0.25, 100.0)
 
@@ -78,6 +80,7 @@ class ModelError:
         names, shapes = self._shapes(packed, flaws)
         variance = before = self._variance(names)
         least, _, greatest = np.square([self._limits[name] for name in names]).T
+        least = np.where(least < greatest, _EXACTING**2 if flaws else 1.0, 1.0) * least
         for _ in range(_STEPS):
             precision = inverse(explainable + self.noise + np.tensordot(variance, shapes, 1))
             pull = precision @ residual

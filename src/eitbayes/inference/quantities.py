@@ -7,8 +7,8 @@ from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.fit import Fit
 from eitbayes.model.prior import Prior
 from eitbayes.results.inclusions import inclusion_objects, kinds_of
-from eitbayes.results.outlines import moments
 from eitbayes.results.objects import KINDS, Found, anomaly_objects, background_of, find_objects
+from eitbayes.results.outlines import moments
 from eitbayes.results.pointwise import field_at
 
 CONDUCTIVITIES = {

@@ -22,6 +22,7 @@ from eitbayes.inference.layout import (
 )
 from eitbayes.linalg.dense import whitener
 from eitbayes.model.inclusions import SLOTS
+from eitbayes.model.outline import CONTRAST, SHAPE
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.parallel import Mapper
 
@@ -29,6 +30,7 @@ NEGLIGIBLE = 12.0  # log evidence below the best
 _STEPS, _EXPANDED = 25, 5
 _PLACES_ACROSS = 17
 _RADII = (0.03, 0.2)  # of a new object, as shares of the body's width
+_WILD = 16.0  # the squared length of a shape's parameters
 _LEAST_PROMISE = 3.0  # the log likelihood that a new object must seem to gain
 
 
@@ -58,9 +60,7 @@ class Search:
                 return best
         return layout
 
-    def survey(
-        self, posterior: Posterior, layout: Layout, rng: Generator
-    ) -> list[Layout]:
+    def survey(self, posterior: Posterior, layout: Layout, rng: Generator) -> list[Layout]:
         """All the layouts that matter, best first, from the neighbours of the best ones."""
         known, expanded = [layout], set[Layout]()
         for _ in range(_EXPANDED):
@@ -112,12 +112,14 @@ class Search:
             yield _replaced(layout, [index], [])
 
     def _reshaped(self, layout: Layout) -> Iterator[Array]:
-        """Each object cut in two across its length, and each close pair of one kind joined."""
+        """Each object cut in two and, if it is wild, made round. Then close pairs joined."""
         sites, disc = layout.sites, self._inclusions.disc
         outlines = self._inclusions.describe(layout.theta[None])["inclusion_outline"][0]
         for index, (kind, radius, *_) in enumerate(sites):
+            centre = outlines[index].mean(axis=0)
+            if np.sum(occupied(layout.theta)[index, 1 + SHAPE :] ** 2) > _WILD:
+                yield _replaced(layout, [index], [disc(kind, centre, radius)])
             if len(sites) < SLOTS:
-                centre = outlines[index].mean(axis=0)
                 along = np.linalg.svd(outlines[index] - centre, full_matrices=False)[2][0]
                 reach = max(0.6 * np.abs((outlines[index] - centre) @ along).max(), 0.85 * radius)
                 halves = [disc(kind, centre + s * reach * along, 0.62 * radius) for s in (-1, 1)]
@@ -132,7 +134,7 @@ class Search:
         """The same objects with shapes and contrasts drawn afresh."""
         for _ in range(2 if len(layout.sites) else 0):
             objects = occupied(layout.theta)
-            objects[:, 4:] = rng.standard_normal(objects[:, 4:].shape)
+            objects[:, 1 + CONTRAST :] = rng.standard_normal(objects[:, 1 + CONTRAST :].shape)
             yield with_objects(layout.theta, objects)
 
 

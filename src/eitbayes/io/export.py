@@ -54,7 +54,9 @@ def write_vtu(path: Path, record: Record, pixels: int) -> None:
 
 def _arrays(record: Record, pixels: int) -> dict[str, Any]:
     objects, axes = record.objects, record.mesh.dimension
-    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(["probability", "size", "conductivity"], ()) | {"centre": (axes,)}
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys(
+        ["probability", "size", "conductivity"], ()
+    ) | {"centre": (axes,)}
     shapes |= {f"{name}_interval": (*shapes[name], 2) for name in list(shapes)[1:]}
     shapes |= dict.fromkeys(BANDS, (CORNERS, 2))
     table = {"object_label": np.array([1 + (each["kind"] == "conductive") for each in objects])}

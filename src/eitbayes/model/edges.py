@@ -10,7 +10,7 @@ from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.parameterisation import Parameterisation
 
 DEFAULT_SPACING = 0.045  # of the body's width
-DEFAULT_STEP = 0.12
+DEFAULT_STEP = 0.2
 _ROUNDING = 0.35  # of the step
 
 
@@ -48,7 +48,9 @@ class EdgeField(Parameterisation):
 
     def log_density(self, theta: Array) -> Array:
         """(batch,), up to a constant."""
-        return -self._weight * self._steps(theta)[1].sum(axis=(0, 1)) - (theta @ self._level) ** 2 / 2
+        return (
+            -self._weight * self._steps(theta)[1].sum(axis=(0, 1)) - (theta @ self._level) ** 2 / 2
+        )
 
     def log_density_gradient(self, theta: Array) -> Array:
         """(batch, parameter)."""

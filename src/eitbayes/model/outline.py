@@ -26,15 +26,16 @@ DESCRIBED = 2 * TERMS + 2
 LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
 # The scale of b_k where all lower orders are zero. Round objects are common, so higher orders
 # inherit their scale from the lower ones, and a stretch gives each order heavy tails.
-_LEAST_SCALES = np.array([0.13, 0.1, 0.11, 0.06, 0.04, 0.03, 0.025, 0.02])
+_LEAST_SCALES = np.array([0.13, 0.13, 0.14, 0.06, 0.04, 0.03, 0.025, 0.02])
 _STIFFENING = 2.5
 _LARGEST = (0.8, 1.4)  # of b_2 and of the rest: far larger ones make the outline cross itself
 _INHERITED = 0.8
-_STRETCH = 0.35
+_STRETCH = 0.3
 # The series runs fast through a bay, which the readings hardly see, and leaves it too shallow.
 # From this speed on, the outline is moved inwards by an unknown depth, up to this many radii.
-_BAY_SPEED, _DEEPEST, _BAY_ORDERS = 1.3, 1.1, 8
+_BAY_SPEED, _DEEPEST, _BAY_ORDERS = 1.25, 1.4, 8
 _ALOOF = 4  # Other objects count this often, which keeps a gap that the mesh can show.
+_THIN = 6  # An outline with nothing inside it is a whisker, or has crossed itself.
 _STEP = 1e-7
 # A winding number this near to 0 or 1 is only the error of the sum. A rounded corner follows.
 _SNAP, _ROUNDED = 0.03, 0.1
@@ -64,7 +65,7 @@ def log_contrast(parameter: float) -> float:
     """The log of the ratio between an object's conductivity and the background's, unsigned."""
     # Plastic and metal are the commonest objects, and then weak ones such as agar.
     low, high = LOG_CONTRASTS
-    return low + (high - low) * (1 + math.erf(1.1 * parameter + 0.3)) / 2
+    return low + (high - low) * (1 + math.erf(0.85 * parameter + 0.1)) / 2
 
 
 @inlined
@@ -315,7 +316,10 @@ def crowd(
     """
     for index in range(len(outlines)):
         left, right, bottom, top = _box(outlines[index])
-        neighbours, near_wall = 0, enclosed(wall, outlines[index, 0, 0], outlines[index, 1, 0]) < 0.5
+        neighbours, near_wall = (
+            0,
+            enclosed(wall, outlines[index, 0, 0], outlines[index, 1, 0]) < 0.5,
+        )
         for point in range(wall.shape[1]):
             x, y = wall[0, point], wall[1, point]
             near_wall |= (left < x) & (x < right) & (bottom < y) & (y < top)
@@ -334,7 +338,10 @@ def crowd(
             for other in range(first, first + 32):
                 if neighbours >> (other - first) & 1:
                     matter += (1 if other == index else _ALOOF) * enclosed(outlines[other], x, y)
-            over = excess[index, point] = math.copysign(max(abs(matter) - slack, 0.0), matter)
+            over = excess[index, point] = max(matter - slack, 0.0) + _THIN * min(
+                matter + slack, 0.0
+            )
+            over *= _THIN if over < 0 else 1
             if over == 0:
                 continue
             by_x = by_y = 0.0

@@ -25,7 +25,7 @@ class Objects(NamedTuple):
 
 
 class Stage:
-    """A mesh, on which edges are blurred over `blur` m. `settings` are those of `outline.series`."""
+    """A mesh on which edges are blurred over `blur` m. `settings` are for `outline.series`."""
 
     def __init__(self, mesh: Mesh, settings: Array, blur: float, points: int):
         self.mesh, self.settings = mesh, settings
@@ -50,8 +50,12 @@ class Stage:
         # Near the electrodes, facets are far shorter than they need be for this.
         patch = np.unique(np.round(points / 0.7), axis=0, return_inverse=True)[1]
         weights = (lengths / pieces)[facet]
-        places = [np.bincount(patch, weights * each) / np.bincount(patch, weights) for each in points.T]
-        return np.array([*places, *(np.bincount(patch, each / (2 * np.pi)) for each in steps[facet].T)])
+        places = [
+            np.bincount(patch, weights * each) / np.bincount(patch, weights) for each in points.T
+        ]
+        return np.array(
+            [*places, *(np.bincount(patch, each / (2 * np.pi)) for each in steps[facet].T)]
+        )
 
 
 class Scene:
@@ -106,7 +110,10 @@ class Scene:
     def _paint(self) -> tuple[Array, Array, Array]:
         if self._painted is None:
             traced, places = self._traced / self._stage.blur, self._stage.places
-            shares, spans = np.empty((len(traced), places.shape[1])), np.empty((len(traced), 2), int)
+            shares, spans = (
+                np.empty((len(traced), places.shape[1])),
+                np.empty((len(traced), 2), int),
+            )
             outline.cover(traced, places, shares, spans)
             self._painted = traced, shares, spans
         return self._painted

@@ -80,7 +80,9 @@ class Hamiltonian:
             white, last_white = (metric.times(p, lambda m: m.root, region) for p in (first, last))
             kinetic_gain = 0.5 * (np.sum(last_white**2, axis=1) - np.sum(white**2, axis=1))
             log_ratio = proposal.log_density - state.log_density - kinetic_gain
-            moved = metric.times(proposal.position - state.position, lambda m: m.whitening.T, region)
+            moved = metric.times(
+                proposal.position - state.position, lambda m: m.whitening.T, region
+            )
             norms = np.linalg.norm(moved, axis=1) * np.linalg.norm(last_white, axis=1)
             straightness = np.nan_to_num(np.sum(moved * last_white, axis=1) / norms)
         # Ending outside the support is a plain rejection, unless the momentum blew up as well.

@@ -1,15 +1,12 @@
 """Tuning Hamiltonian Monte Carlo. It returns a kernel, which then stays fixed."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from eitbayes.arrays import Array
 from eitbayes.montecarlo.chain import State, Streams
 from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
-from eitbayes.montecarlo.metric import Metric
 from eitbayes.progress import Progress, Status, silent
 
 # Iterations between updates of the metric. Many chains tune in few iterations.
@@ -63,7 +60,9 @@ def warm_up(
 def _nudge(kernel: Hamiltonian, transition: Transition, rate: float) -> Hamiltonian:
     acceptance, excluded = transition.info.acceptance, transition.excluded
     # Leaving the support calls for a shorter trajectory, not for a finer step.
-    step_size = kernel.step_size * np.exp(rate * np.mean((acceptance - kernel.acceptance) * ~excluded))
+    step_size = kernel.step_size * np.exp(
+        rate * np.mean((acceptance - kernel.acceptance) * ~excluded)
+    )
     # Weighted by acceptance, since a failed trajectory says nothing of how far to go.
     longer = np.mean(acceptance * (transition.straightness - _STRAIGHTNESS))
     duration = kernel.duration * np.exp(rate * min(longer, _EXCLUDED - excluded.mean()))

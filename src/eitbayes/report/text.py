@@ -85,7 +85,9 @@ def object_cells(found: dict[str, Any], units: str) -> dict[str, str]:
         },
         size: "withheld"
         if found["size"] is None
-        else with_interval(found["size"], found["size_interval"], ".2g" if found["size_is_apparent"] else ".3g"),
+        else with_interval(
+            found["size"], found["size_interval"], ".2g" if found["size_is_apparent"] else ".3g"
+        ),
         **({} if level is None else {f"conductivity ({units})": with_interval(level, ends, ".2g")}),
     }
 

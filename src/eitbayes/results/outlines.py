@@ -33,16 +33,22 @@ def moments(outlines: Array) -> tuple[Array, Array]:
 
 
 def bands(outlines: Array) -> dict[str, Array | None]:
-    """Each of `BANDS` as (CORNERS, 2), from draws (draw, corner, 2). None if no point is so sure."""
+    """Each of `BANDS` as (CORNERS, 2), from draws (draw, corner, 2). None if it is empty."""
     if len(outlines) == 1:
-        return dict.fromkeys(BANDS) | {"outline": _resampled(np.vstack([*outlines[0], outlines[0, 0]]))}
+        return dict.fromkeys(BANDS) | {
+            "outline": _resampled(np.vstack([*outlines[0], outlines[0, 0]]))
+        }
     outlines = outlines[:: -(-len(outlines) // _MOST_DRAWS)]
     low, high = outlines.min(axis=(0, 1)), outlines.max(axis=(0, 1))
     x, y = np.linspace(1.02 * low - 0.02 * high, 1.02 * high - 0.02 * low, _PIXELS).T
     share = covered(outlines, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).mean(axis=0)
     contours = contour_generator(x, y, share.reshape(_PIXELS, _PIXELS), line_type="Separate")
-    loops = {name: max(contours.lines(level), key=len, default=None) for name, level in BANDS.items()}
-    return {name: None if loop is None else _resampled(np.array(loop)) for name, loop in loops.items()}
+    loops = {
+        name: max(contours.lines(level), key=len, default=None) for name, level in BANDS.items()
+    }
+    return {
+        name: None if loop is None else _resampled(np.array(loop)) for name, loop in loops.items()
+    }
 
 
 def _resampled(loop: Array) -> Array:

@@ -71,9 +71,11 @@ class Analysis:
             self.contacts = contact_impedances(contact_impedance, len(recording.mesh.electrodes))
         noise = load_noise(recording) if noise is None else noise
         stated = noise.fit.errors.stated if isinstance(noise, FrozenNoise) else noise
-        # Whether the errors come from another prior's fit.
+        # Whether the errors come from another prior's fit. Total variation has no Gaussian that
+        # could stand in for it there, and would pass its edges off as errors.
         self.frozen = isinstance(noise, FrozenNoise) or bool(
-            setup and setup.noise.estimate_with == "smooth"
+            (setup and setup.noise.estimate_with == "smooth")
+            or (self.prior_settings.kind == "edges" and not self._own_prior)
         )
         self.inspection = found = Inspection(
             recording, reference, self.contacts, stated is not None

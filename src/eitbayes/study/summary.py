@@ -34,7 +34,11 @@ def summarise(
         "predictive_p_value": None if checks is None else checks["p_value"].item(),
         "seconds": time.monotonic() - analysis.started,
     }
-    withheld = dict.fromkeys(["size", "size_interval", *BANDS]) if analysis.inspection.pairing.leaks else {}
+    withheld = (
+        dict.fromkeys(["size", "size_interval", *BANDS])
+        if analysis.inspection.pairing.leaks
+        else {}
+    )
     return {
         "method": method,
         "converged": converged,
