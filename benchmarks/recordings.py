@@ -1,6 +1,6 @@
-"""Every public tank recording through `eitbayes run`, with default settings.
+"""Every public tank recording through `eitbayes run`, with default settings or another --prior.
 
-    python benchmarks/recordings.py ../shared/data [kit4] [kit4-absolute] [ktc2023] [other]
+    python benchmarks/recordings.py ../shared/data [kit4] [kit4-absolute] [ktc2023] [other] [act3]
 
 The places of objects are model-labelled from photographs (good to about 1 cm), or inferred.
 """
@@ -40,7 +40,6 @@ OTHER = [
     ("sciospec", "sciospec/2020/Frame_100.eit", "Frame_1.eit", [(R, -0.010, -0.049)]),
     ("pyeidors", "tables/2026-03-14-21-38-31_1_10.00_55uA_1000Hz.csv", None, [(C, 0, 0.015)]),
     ("semicolons", "tables/Vobj1.csv", "v_ref.csv", [(R, 0, 0)]),
-    ("act3", "act3/ACT2000r.txt", None, None),
 ]
 CHEST = {
     "heart": [0.005, -0.07],
@@ -62,6 +61,7 @@ def cases(data):
             ("ktc2023", f"ktc2023/level{level}/data.mat", "ref.mat", None) for level in range(1, 8)
         ],
         "other": [(SETUPS / f"{setup}.toml", *rest) for setup, *rest in OTHER],
+        "act3": [(SETUPS / "act3.toml", "act3/ACT2000r.txt", None, None)],
     }
     return {
         name: [
@@ -95,6 +95,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("groups", nargs="*")
+    parser.add_argument("--prior", default="smooth")
     options = parser.parse_args()
     groups = cases(options.data)
     for group in options.groups or groups:
@@ -107,6 +108,8 @@ def main():
                     setup,
                     "--out",
                     out,
+                    "--prior",
+                    options.prior,
                     *["--reference", empty] * bool(empty),
                 )
                 summary = json.loads(Path(out, "summary.json").read_text())

@@ -22,8 +22,8 @@ from eitbayes.inference.layout import (
     inclusions_of,
     moving,
     occupied,
+    rough_draws,
     separation,
-    settle,
     with_objects,
 )
 from eitbayes.inference.search import NEGLIGIBLE
@@ -34,7 +34,7 @@ from eitbayes.montecarlo.metric import Metric
 
 _STRAY_COST = 3.0  # as a squared separation
 _SHARED = 1.0  # the same
-_ROUGH_PAIRS, _ROUGH_STEPS = 2, 6
+_ROUGH_DRAWS = 4
 _FLATTENING = 0.4  # of the log evidence, in the choice of where to jump
 
 
@@ -49,9 +49,8 @@ class Chart(NamedTuple):
 
 
 def chart(posterior: Posterior, layout: Layout, rng: Generator) -> Chart:
-    """Each rough draw is the mode under a prior whose centre has been drawn from the prior."""
-    pulls = rng.standard_normal((_ROUGH_PAIRS, len(layout.curvature)))
-    rough = [settle(posterior, layout.theta, _ROUGH_STEPS, pull=each) for each in (*pulls, *-pulls)]
+    """The Gaussian has the rough draws' mean and their mean curvature."""
+    rough = rough_draws(posterior, layout, rng, _ROUGH_DRAWS)
     draws = np.array([each.theta for each in rough])
     curvature = np.mean([each.curvature for each in rough], axis=0)
     centre, metric = draws.mean(axis=0), Metric.from_curvature(curvature)
@@ -113,7 +112,7 @@ class Atlas:
         """Whether the layouts that matter differ."""
         return bool((self.certain.sum(axis=1) < self.counts).any())
 
-    def arranged(self, theta: Array) -> tuple[Array, Indices, Mask]:
+    def arranged(self, theta: Array) -> tuple[Array, Indices]:
         """θ (chain, parameter) with each site's object in its slot, and each chain's chart."""
         region, order = self._assign(theta)
         theta = theta.copy()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference.climb import annealed
 from eitbayes.inference.errors import Errors, StatedNoise
-from eitbayes.inference.layout import Layout, settle
+from eitbayes.inference.layout import Layout, rough_draws, settle
 from eitbayes.inference.mode import Mode, find_layout, find_mode
-from eitbayes.inference.search import Search
+from eitbayes.inference.search import Search, distinct
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.inclusions import Inclusions
@@ -25,7 +25,7 @@ from eitbayes.model.readout import Readout, pack
 from eitbayes.model.smooth import uniform_field
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
-_TRIED_DRAWS = 1000
+_TRIED_DRAWS, _SCATTERED = 1000, 24
 _SURVEYS, _SETTLING_STEPS, _FAR_BETTER = 3, 20, 4.0  # the last in log evidence
 
 
@@ -120,7 +120,23 @@ class Fitter:
                 break
             mode = self._optimise(fit.posterior.predictor, best.theta, fit.errors, frozen)
             fit = Fit(*mode, fit.background, fit.reference)
-        return replace(fit, mode=best.theta, layouts=layouts)
+        fit = fit if frozen else self._with_mesh_scatter(fit, best, rng)
+        again = partial(settle, fit.posterior, steps=_SETTLING_STEPS)
+        layouts = distinct([], list(self.mapper(again, [each.theta for each in layouts])))
+        return replace(fit, mode=layouts[0].theta, layouts=layouts)
+
+    def _with_mesh_scatter(self, fit: Fit, layout: Layout, rng: np.random.Generator) -> Fit:
+        """The mesh is corrected at one body. Its error at others is added to the model's."""
+        predictor, errors = fit.posterior.predictor, fit.errors
+        rough = rough_draws(fit.posterior, layout, rng, _SCATTERED, self.mapper)
+        theta = np.array([each.theta for each in rough])
+        scatter = self._accurate_model(predictor)(theta) - fit.offset
+        scatter -= predictor.resistance(predictor.body(theta))
+        scatter -= 0.0 if errors.baseline is None else errors.baseline
+        known = [] if errors.unresolved is None else [errors.unresolved]
+        errors = replace(errors, unresolved=np.hstack([*known, scatter.T / np.sqrt(len(theta))]))
+        posterior = Posterior(predictor, errors.likelihood(fit.offset))
+        return replace(fit, posterior=posterior, errors=errors)
 
     def _fit_alone(self, readings: Array, prior: Prior, noise: StatedNoise | None) -> Fit:
         nuisance = Nuisance.absolute(self.mesh, self.background, self.contacts, self.doubtful)
@@ -149,15 +165,15 @@ class Fitter:
         return find_mode(predictor, theta, errors, accurate, frozen)
 
     def _accurate_model(self, predictor: Predictor) -> Callable[[Array], Array]:
-        """From one θ to its packed resistance, with quadratic elements."""
+        """From θ (..., parameter) to its packed resistance, with quadratic elements."""
         sharp = predictor.prior.parameterisation.sharpened()
         solver = self.quadratic if sharp is None else _finer_solver(sharp[0])
 
         def resistance(theta: Array) -> Array:
-            sigma, contacts, scale = predictor.body(theta[None])
-            own = theta[None, : predictor.prior.size]
+            sigma, contacts, scale = predictor.body(np.atleast_2d(theta))
+            own = np.atleast_2d(theta)[:, : predictor.prior.size]
             cells = (predictor.to_cells @ sigma.T).T if sharp is None else sharp[1](own)
-            return (scale * pack(solver.evaluate(cells, contacts)))[0]
+            return (scale * pack(solver.evaluate(cells, contacts))).reshape(*theta.shape[:-1], -1)
 
         return resistance
 

@@ -61,7 +61,7 @@ class Jumping(Hamiltonian):
             charts.append(old)
         atlas = Atlas(posterior, [*self._new_charts(positions), *charts])
         unsure = atlas.has_rivals or bool(np.ptp(_counts(draws)))
-        kernel = replace(self, atlas=atlas, metric=_patchwork(atlas), rounds=_ROUNDS[unsure])
+        kernel = replace(self, atlas=atlas, metric=patchwork(atlas), rounds=_ROUNDS[unsure])
         return kernel, kernel.state(atlas.arranged(state.position)[0])
 
     def _new_charts(self, positions: Array) -> list[Chart]:
@@ -97,11 +97,12 @@ def jumping_kernel(
         for group in superchain_of(chains)
     ]
     target = posterior.log_density_and_gradient
-    kernel = Jumping(target, _patchwork(atlas), 0.1, 2.0, _MOST_STEPS, mapper, atlas=atlas)
+    kernel = Jumping(target, patchwork(atlas), 0.1, 2.0, _MOST_STEPS, mapper, atlas=atlas)
     return kernel, atlas.arranged(np.array(starts))[0]
 
 
-def _patchwork(atlas: Atlas) -> Patchwork:
+def patchwork(atlas: Atlas) -> Patchwork:
+    """The charts' metrics."""
     return Patchwork([each.metric for each in atlas.charts], atlas.columns, atlas.region)
 
 

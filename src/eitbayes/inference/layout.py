@@ -1,18 +1,22 @@
 """A layout: one arrangement of inclusions, with the Gaussian that approximates it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.model.inclusions import Inclusions, own_columns, slots_of
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Predictor
+from eitbayes.montecarlo.parallel import Mapper
 
 # One for each lane, in units of the prior's precision. The last is the present point.
 _DAMPINGS = np.array([0.0, 1.0, 5.0, 25.0, 150.0, 1e3, 3e4, np.inf])
 _SIZE_REACH = 0.5  # the log ratio of radii that counts as much as a shift by one radius
 _SAME = 1.5  # squared separation
+_ROUGH_STEPS, _TOLERANCE = 8, 0.2
 _OUTLOOK = 6  # steps for which a climb may keep its pace
 
 
@@ -84,7 +88,7 @@ def same(first: Layout, second: Layout) -> bool:
 
 
 def settle(
-    posterior: Posterior, theta: Array, steps: int, tolerance: float = 0.1,
+    posterior: Posterior, theta: Array, steps: int, tolerance: float = _TOLERANCE,
     pull: Array | None = None, floor: float = -np.inf,
 ) -> Layout:  # fmt: skip
     """Levenberg–Marquardt steps from θ, with its objects kept.
@@ -112,3 +116,12 @@ def settle(
             break
     sites = features(inclusions, occupied(theta))
     return Layout(theta, curvature, float(evidence), sites, bool(gain <= tolerance))
+
+
+def rough_draws(
+    posterior: Posterior, layout: Layout, rng: Generator, count: int, mapper: Mapper = map
+) -> list[Layout]:
+    """Modes under priors whose centres are drawn from the prior, in mirrored pairs."""
+    pulls = rng.standard_normal((count // 2, len(layout.curvature)))
+    climb = partial(settle, posterior, layout.theta, _ROUGH_STEPS, _TOLERANCE)
+    return list(mapper(climb, [*pulls, *-pulls]))

@@ -15,7 +15,7 @@ from eitbayes.inference.climb import (
     may_have_modes,
 )
 from eitbayes.inference.errors import Errors
-from eitbayes.inference.layout import inclusions_of, settle
+from eitbayes.inference.layout import inclusions_of, same, settle
 from eitbayes.inference.search import Search
 from eitbayes.linalg.dense import whitener
 from eitbayes.model.posterior import Posterior, prior_expansion
@@ -24,7 +24,7 @@ from eitbayes.montecarlo.parallel import Mapper
 
 _MAX_ITERATIONS = 200
 _MAX_LEVEL_UPDATES = 25
-_MAX_ROUNDS, _STEPS, _SETTLED_LAYOUT = 30, 40, 2.0
+_MAX_ROUNDS, _STEPS, _REMEMBERED, _SETTLED_LAYOUT = 30, 40, 3, 3.0
 # Gains in log density. A few unknowns are cheap to pin down closely.
 _SETTLED_EVIDENCE = 0.5
 _SETTLED_FEW, _SETTLED_MANY, _MANY = 1e-4, 0.05, 30
@@ -89,6 +89,7 @@ def find_layout(
     """
     baseline = 0.0 if errors.baseline is None else errors.baseline
     inclusions, search, improving = inclusions_of(predictor), None, True
+    offsets: list[Array] = []
     for _ in range(_MAX_ROUNDS):
         packed, jacobian, by_log = predictor.sensitivity(theta)
         accurate, evidence_gain = accurate_model(theta), 0.0
@@ -101,16 +102,22 @@ def find_layout(
                 errors, evidence_gain = _refit_levels(
                     errors, predictor, theta, accurate, jacobian, flaws
                 )
-        errors = replace(errors, unresolved=_unresolved(predictor, theta, jacobian))
+        # Round thin parts the correction swings from step to step, and is only as sure as that.
+        offsets = [offset] if improving else [*offsets[-_REMEMBERED:], offset]
+        unresolved = _unresolved(predictor, theta, jacobian)
+        if unresolved is not None:
+            unresolved = np.column_stack([unresolved, *(each - offset for each in offsets[:-1])])
+        errors = replace(errors, unresolved=unresolved)
         posterior = Posterior(predictor, errors.likelihood(offset))
         search, layout = search or Search(posterior, mapper), settle(posterior, theta, _STEPS)
         theta = layout.theta
         if improving or evidence_gain < _SETTLED_LAYOUT:
             better = search.improve(posterior, layout)
-            theta, improving = better.theta, better is not layout
+            theta, improving = better.theta, not same(better, layout)
             if not improving and evidence_gain < _SETTLED_LAYOUT:
                 break
-    return Mode(posterior, theta, layout.settled, errors, offset)
+    layout = settle(posterior, theta, _STEPS)
+    return Mode(posterior, layout.theta, layout.settled, errors, offset)
 
 
 def _unresolved(predictor: Predictor, theta: Array, jacobian: Array) -> Array | None:

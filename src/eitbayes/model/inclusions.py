@@ -111,6 +111,7 @@ class Inclusions(Parameterisation):
         error = np.zeros_like(theta)
         slots, errors = slots_of(theta), slots_of(error)
         reach = _EDGE_ERROR * self._unit / self.discs(slots)[1]
+        errors[:, 1:3] = _EDGE_ERROR / 3 * np.exp(slots[:, 1:3] ** 2 / 2)
         errors[:, 1 + SIZE] = reach / self._settings[2]
         return error
 

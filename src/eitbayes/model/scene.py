@@ -69,8 +69,8 @@ class Scene:
         self._plain = (self._described[:, :-2] @ stage.waves).reshape(-1, 4, stage.points)
         moves = np.empty((len(self._plain), 2, stage.points))
         outline.hollow(self._described, self._plain, moves)
-        moves = (moves.reshape(-1, stage.points) @ stage.smoothing).reshape(-1, 2, 2, stage.points)
-        self._traced = self._plain + moves.swapaxes(1, 2).reshape(self._plain.shape)
+        even = (moves.reshape(-1, stage.points) @ stage.smoothing).reshape(-1, 2, 2, stage.points)
+        self._traced = self._plain + even.swapaxes(1, 2).reshape(self._plain.shape)
         # Worked out when first needed. Before Python 3.12, `cached_property` makes threads queue.
         self._painted: tuple[Array, Array, Array] | None = None
         self._crowded: tuple[Array, Array] | None = None
@@ -83,17 +83,20 @@ class Scene:
 
     def conductivity(self, background: Array) -> Array:
         """(batch, cell), in backgrounds (batch,)."""
-        sigma, (_, *shares) = np.empty((len(background), len(self._stage.order))), self._paint()
+        sigma, (_, shares, spans) = (
+            np.empty((len(background), len(self._stage.order))),
+            self._paint(),
+        )
         sigma[:] = background[:, None]
-        outline.blend(*shares, self._stage.order, self.objects.row, self.log_contrasts, sigma)
+        outline.blend(shares, spans, self._stage.order, self.objects.row, self.log_contrasts, sigma)
         return sigma
 
     def pullback(self, by_log: Array) -> Array:
         """From a gradient by log σ (batch, cell)."""
-        traced, *shares = self._paint()
+        traced, shares, spans = self._paint()
         by_traced, by_contrast = np.zeros_like(traced), np.zeros(len(traced))
         outline.blend_reverse(
-            traced, self._stage.places, *shares, self._stage.order, self.objects.row,
+            traced, self._stage.places, shares, spans, self._stage.order, self.objects.row,
             self.log_contrasts, by_log, by_traced, by_contrast,
         )  # fmt: skip
         return self._by_own(by_traced / self._stage.blur, by_contrast)
@@ -133,7 +136,7 @@ class Scene:
             scratch = np.empty((2, TERMS), complex)
             outline.series_slopes(self.objects.own.copy(), stage.settings, scratch, slopes)
             self._slopes = slopes[:, :-1]
-        by_moves = by_traced.reshape(-1, 2, 2, stage.points).swapaxes(1, 2)
+        by_moves: Array = by_traced.reshape(-1, 2, 2, stage.points).swapaxes(1, 2)
         by_moves = by_moves.reshape(-1, 2 * stage.points) @ stage.smoothing.T
         by_moves = by_moves.reshape(-1, 2, stage.points)
         outline.hollow_reverse(self._described, self._plain, by_moves, by_traced, by_described)

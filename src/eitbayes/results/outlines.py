@@ -19,7 +19,8 @@ def covered(outlines: Array, points: Array) -> Mask:
     """
     flat = np.ascontiguousarray(outlines).reshape(-1, *outlines.shape[-2:])
     inside = np.zeros((len(flat), len(points)), dtype=bool)
-    _cover(flat, *points.T.copy(), np.empty(flat.shape[1]), inside)
+    x, y = points.T.copy()
+    _cover(flat, x, y, np.empty(flat.shape[1]), inside)
     return inside.reshape(*outlines.shape[:-2], len(points))
 
 
@@ -44,11 +45,10 @@ def bands(outlines: Array) -> dict[str, Array | None]:
     share = covered(outlines, np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)).mean(axis=0)
     contours = contour_generator(x, y, share.reshape(_PIXELS, _PIXELS), line_type="Separate")
     loops = {
-        name: max(contours.lines(level), key=len, default=None) for name, level in BANDS.items()
+        name: max(map(np.array, contours.lines(level)), key=len, default=None)
+        for name, level in BANDS.items()
     }
-    return {
-        name: None if loop is None else _resampled(np.array(loop)) for name, loop in loops.items()
-    }
+    return {name: None if loop is None else _resampled(loop) for name, loop in loops.items()}
 
 
 def _resampled(loop: Array) -> Array:
