@@ -96,7 +96,7 @@ def ratios(objects, points):
 def recordings(rng, rig, objects):
     setup = as_setup(rig)
     electrodes, radius = setup.electrodes, setup.body.radius
-    angles = electrodes.angles + rng.normal(0, np.degrees(0.0007 / radius), electrodes.count)
+    angles = electrodes.directions + rng.normal(0, np.degrees(0.0007 / radius), electrodes.count)
     width = electrodes.width * (1 + rng.normal(0, 0.02))
     mesh = eb.disc_mesh(radius, angles, width, setup.body.depth or 1.0, refinement=2.3)
     protocol = protocol_of(setup, electrodes.count)

@@ -217,7 +217,7 @@ def test_methods_that_cannot_count_objects_are_refused(recordings, options):
 def test_the_edges_prior_keeps_a_plateau_that_the_smooth_one_overshoots():
     disc = {"shape": "circle", "centre": [0.02, 0.0], "radius": 0.045, "conductivity": 1.0}
     data, water = eb.simulate({"background": 0.5, "shapes": [disc]}, SETUP, noise=0.002)
-    points = [0.02, 0.0] + np.outer([0, 0.01, 0.02, 0.03], [0, 1])
+    points = [[0.02, y] for y in (0, 0.01, 0.02, 0.03)]
     edges, smooth = (
         np.abs(
             eb.reconstruct(data, reference=water, prior=kind, method="map").at(points)["map"] - 1

@@ -29,6 +29,8 @@ _HOMES = {
     "Result": "study.result",
     "load": "study.load",
     "reconstruct": "study.reconstruct",
+    "series": "study.series",
+    "SeriesResult": "study.result",
     "check": "study.check",
     "posterior": "study.own_sampler",
     "compare": "study.compare",

@@ -12,7 +12,7 @@ from eitbayes.errors import EitBayesError, InputError, MisfitError
 from eitbayes.progress import COMPILING, Progress, Status
 
 if TYPE_CHECKING:
-    from eitbayes.study.result import Result
+    from eitbayes.study.result import Result, SeriesResult
 
 BAD_INPUT, NOT_CONVERGED, DOES_NOT_FIT = 2, 3, 4
 _STATUS: dict[type, int] = {InputError: BAD_INPUT, MisfitError: DOES_NOT_FIT}
@@ -57,9 +57,11 @@ def progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def analysis(out: Path, overwrite: bool) -> Iterator[tuple[Progress, Callable[["Result"], None]]]:
+def analysis(
+    out: Path, overwrite: bool
+) -> Iterator[tuple[Progress, Callable[["Result | SeriesResult"], None]]]:
     """Gives a progress bar, and a function for the result. Then saves it, prints it, and exits."""
-    results: list[Result] = []
+    results: list[Result | SeriesResult] = []
     with printer() as start_page, progress_bar() as progress:
         from eitbayes.study.result import REPORT_FILE, check_folder
 

@@ -3,13 +3,14 @@
 import sys
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from eitbayes.cli.console import DOES_NOT_FIT, analysis, plain_errors, progress_bar
 from eitbayes.cli.printer import settle_interpreter
+from eitbayes.errors import InputError
 
 app = typer.Typer(
     add_completion=False,
@@ -68,8 +69,12 @@ def run(
     reference: Reference = None,
     prior: Prior = None,
     method: Annotated[
-        str, Option(help="mcmc, laplace (an approximation), map, ml or least-squares.")
-    ] = "mcmc",
+        str | None,
+        Option(
+            help="mcmc, laplace (an approximation), map, ml or least-squares. "
+            "[default: mcmc, and for a series laplace]"
+        ),
+    ] = None,
     sampler: Annotated[
         str | None,
         Option(
@@ -85,18 +90,34 @@ def run(
     sensitivity: Annotated[
         bool, Option("--sensitivity", help="Show how the MAP moves with the prior's settings.")
     ] = False,
+    series: Annotated[
+        bool,
+        Option("--series", help="The frames are moments in time. --reference may be 5 or 1-20."),
+    ] = False,
+    full: Annotated[
+        str | None, Option(metavar="FRAMES", help="Of a series: sample these, such as 10-12.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the conductivity, with its uncertainty, and write a report."""
+    if full and not series:
+        raise InputError("--full needs --series")
+    if series and (sampler or sensitivity or method not in (None, "laplace", "map", "mcmc")):
+        raise InputError(
+            "--series takes the method laplace or mcmc, and no --sampler or --sensitivity"
+        )
+    common: dict[str, Any] = {"prior": prior, "seed": seed, "chains": chains, "draws": draws}
     with analysis(out, overwrite) as (progress, deliver):
+        common |= {"max_time": max_time, "progress": progress}
+        if series:
+            from eitbayes.study.series import series as over_time
+
+            full = full or ("all" if method == "mcmc" else None)
+            return deliver(over_time(data, setup, reference, full=full, **common))
         from eitbayes.study.reconstruct import reconstruct
 
-        result = reconstruct(
-            data, setup, reference, prior=prior, method=method, sampler=sampler, seed=seed,
-            chains=chains, draws=draws, max_time=max_time, sensitivity=sensitivity,
-            progress=progress,
-        )  # fmt: skip
-        deliver(result)
+        common |= {"method": method or "mcmc", "sampler": sampler, "sensitivity": sensitivity}
+        return deliver(reconstruct(data, setup, reference, **common))
 
 
 @app.command()
@@ -140,7 +161,9 @@ def init(
 def export(
     folder: Annotated[Path, Argument(help="The folder of a run.")],
     file: Annotated[Path, Argument(help="The file to write: .npz, .csv, .mat or .vtu.")],
-    pixels: Annotated[int, Option(help="Pixels along each side.")] = 256,
+    pixels: Annotated[
+        int | None, Option(help="Pixels along each side. [default: 256, and for a series 32]")
+    ] = None,
     unconverged: Annotated[
         bool, Option("--unconverged", help="Export even if the chains did not converge.")
     ] = False,

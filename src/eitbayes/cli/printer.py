@@ -9,17 +9,16 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from multiprocessing import get_context
+from operator import methodcaller
 from typing import TYPE_CHECKING
 
 from eitbayes.cores import core_count
 
 if TYPE_CHECKING:
-    import xarray as xr
-
-    from eitbayes.study.result import Result
+    from eitbayes.study.result import Result, SeriesResult
 
 # Starts drawing a result's page, and returns a function that waits for it.
-Printer = Callable[["Result"], Callable[[], str]]
+Printer = Callable[["Result | SeriesResult"], Callable[[], str]]
 
 
 @contextmanager
@@ -32,25 +31,19 @@ def printer() -> Iterator[Printer]:
         1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
     ) as pool:
         pool.submit(_prepare)
-        yield lambda result: pool.submit(_render, result.tree).result
+        yield lambda result: pool.submit(methodcaller("page"), result).result
 
 
 def _prepare() -> None:
     settle_interpreter()
-    import_module("eitbayes.report.page")
+    import_module("eitbayes.report.series")
+    import_module("eitbayes.study.result")
     # Loading any compiled function starts Numba, which takes a quarter of a second.
     import numpy as np
 
     from eitbayes.geometry.locate import Locator
 
     Locator(np.eye(3, 2), np.array([[0, 1, 2]])).cell(np.zeros((1, 2)))
-
-
-def _render(tree: "xr.DataTree") -> str:
-    from eitbayes.report.page import render
-    from eitbayes.results.record import Record
-
-    return render(Record(tree))
 
 
 def settle_interpreter() -> None:

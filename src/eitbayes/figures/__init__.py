@@ -14,10 +14,13 @@ from eitbayes.figures.maps import (
 )
 from eitbayes.figures.parameters import pairs
 from eitbayes.figures.residuals import fit, predictive_checks, residuals_by_electrode
+from eitbayes.figures.series import change, curves, tidal
 
 __all__ = [
+    "change",
     "classes",
     "conductivity",
+    "curves",
     "diagnostics",
     "draw",
     "fit",
@@ -29,6 +32,7 @@ __all__ = [
     "ratio",
     "residuals_by_electrode",
     "sensitivity",
+    "tidal",
     "trace",
     "uncertainty",
 ]

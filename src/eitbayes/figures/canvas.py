@@ -16,6 +16,7 @@ Limits = tuple[float, float] | None
 
 _MARGIN = 0.1  # of the body's width, for the electrodes' numbers
 _MOST_NUMBERS = 32
+_SIDES = {"top": (0, 1, 0), "bottom": (0, -1, 0), "left": (-1, 0, 90), "right": (1, 0, -90)}
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -59,16 +60,24 @@ def paint(
 
 
 def draw_body(mesh: Mesh, ax: Axes) -> None:
-    """The outline, the numbered electrodes and a scale bar."""
+    """The outline, the numbered electrodes, the names of the sides and a scale bar."""
     (x, y), side = mesh.bounding_cube
     for facets, width in ((mesh.boundary, 1.2), (np.concatenate(mesh.electrodes), 3.5)):
         ax.add_collection(LineCollection(list(mesh.nodes[facets]), colors="0.2", linewidths=width))
+    wall = mesh.nodes[mesh.boundary].mean(axis=1)
     every = -(-len(mesh.electrodes) // _MOST_NUMBERS)
     for index, middle in list(enumerate(mesh.electrode_centres))[::every]:
-        outward = (middle - (x, y)) / (np.linalg.norm(middle - (x, y)) or 1.0)
+        outward = mesh.boundary_normals[np.linalg.norm(wall - middle, axis=1).argmin()]
         place = middle + _MARGIN / 2 * side * outward
         ax.text(place[0], place[1], str(index + 1), fontsize=7.5, ha="center", va="center")
-    reach = (0.5 + _MARGIN) * side
+    reach = (0.5 + _MARGIN * (1.5 if mesh.sides else 1)) * side
+    for where, name in mesh.sides.items():
+        across, up, turn = _SIDES[where]
+        place = (x, y) + (np.ptp(mesh.nodes, axis=0)[:2] / 2 + 1.2 * _MARGIN * side) * (across, up)
+        ax.text(
+            place[0], place[1], name, fontsize=9, ha="center", va="center", rotation=turn,
+            style="italic", parse_math=False,
+        )  # fmt: skip
     bar = float(f"{side / 6:.0e}")
     ax.plot([x - reach, x - reach + bar], [y - 0.97 * reach] * 2, color="0.2", linewidth=1.5)
     ax.text(x - reach, y - 0.94 * reach, f"{bar:g} m", fontsize=7.5, va="bottom")

@@ -1,27 +1,16 @@
 """A triangular mesh of a disc, refined at the electrodes' edges, where the current crowds."""
 
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.spatial import Delaunay, KDTree
 
 from eitbayes.arrays import Array, finite_array, positive_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.triangulate import EdgeLength, graded, triangulate
 
-# At refinement 1 and on the unit disc: the largest edge, the edge at an electrode's end as a
-# share of the electrode's width or gap, and the growth of edges with distance from there.
-# benchmarks/mesh_convergence.py is the study behind them.
-_LARGEST_EDGE = 0.085
-_SMALLEST_EDGE = 0.05
-_GROWTH = 0.6
-_SMOOTHING_PASSES = 2
 _SAMPLES = 40  # of the edge length, along each electrode and each gap
-
-EdgeLength = Callable[[Array], Array]
 
 
 def disc_mesh(
@@ -44,13 +33,7 @@ def disc_mesh(
             f"their centres are only {(gap + arc) * radius:.4g} m apart"
         )
     ends = np.column_stack([around - arc / 2, around + arc / 2]).ravel()
-    nearest_end = KDTree(_on_circle(ends))
-    smallest = _SMALLEST_EDGE * min(arc, 2 * gap)
-
-    def edge_length(points: Array) -> Array:
-        graded = smallest + _GROWTH * nearest_end.query(points)[0]
-        return np.minimum(graded, _LARGEST_EDGE) / refinement
-
+    edge_length = graded(_on_circle(ends), arc, gap, refinement)
     samples, edges = _count_edges(1.0, ends, edge_length)
     at_ends = edges[::_SAMPLES]
     arcs = [
@@ -58,11 +41,11 @@ def disc_mesh(
         for start, stop in pairwise(at_ends)
     ]
     rim = _on_circle(np.concatenate(arcs))
-    nodes = _smooth(_fill(rim, ends, edge_length), len(rim), edge_length)
+    nodes, cells = triangulate(rim, _rings(rim, ends, edge_length), edge_length)
     first = np.cumsum([0, *map(len, arcs)])
     under = [np.arange(first[2 * place], first[2 * place + 1]) for place in np.argsort(order)]
     electrodes = [np.column_stack([each, each + 1]) for each in under]
-    return Mesh(radius * nodes, Delaunay(nodes).simplices, electrodes, depth)
+    return Mesh(radius * nodes, cells, electrodes, depth)
 
 
 def _on_circle(angles: Array) -> Array:
@@ -78,8 +61,8 @@ def _count_edges(radius: float, ends: Array, edge_length: EdgeLength) -> tuple[A
     return samples, np.r_[0, np.cumsum(radius * np.diff(samples) / edge_length(middles))]
 
 
-def _fill(rim: Array, ends: Array, edge_length: EdgeLength) -> Array:
-    """Add nodes ring by ring, from the rim inwards, wherever no other node is too near."""
+def _rings(rim: Array, ends: Array, edge_length: EdgeLength) -> Array:
+    """Places for nodes, ring by ring from the rim inwards."""
     end = _on_circle(ends[:1])
     candidates, radius = [rim], 1.0
     while (radius := radius - 0.87 * edge_length(radius * end)[0]) > 0:
@@ -88,26 +71,4 @@ def _fill(rim: Array, ends: Array, edge_length: EdgeLength) -> Array:
         staggered = (np.arange(count) + len(candidates) % 2 / 2) * edges[-1] / count
         candidates.append(radius * _on_circle(np.interp(staggered, edges, samples)))
     candidates.append(np.zeros((1, 2)))
-    points = np.concatenate(candidates)
-    lengths = edge_length(points)
-    lengths[len(rim) :] *= 0.75
-    lengths[: len(rim)] *= 0.7
-    kept = np.zeros(len(points), dtype=bool)
-    kept[: len(rim)] = True
-    nearby = KDTree(points).query_ball_point(points, lengths)
-    for index in range(len(rim), len(points)):
-        kept[index] = not kept[nearby[index]].any()
-    return points[kept]
-
-
-def _smooth(nodes: Array, fixed: int, edge_length: EdgeLength) -> Array:
-    """Move each inner node to the centre of its cells, weighted so that the grading stays."""
-    for _ in range(_SMOOTHING_PASSES):
-        cells = Delaunay(nodes).simplices
-        corners = nodes[cells]
-        centres = corners.mean(axis=1)
-        weight = np.abs(np.linalg.det(corners[:, 1:] - corners[:, :1])) / edge_length(centres) ** 2
-        owner = np.repeat(np.arange(len(cells)), 3)
-        average = sparse.csr_array((weight[owner], (cells.ravel(), owner)))
-        nodes[fixed:] = (average @ centres / average.sum(axis=1)[:, None])[fixed:]
-    return nodes
+    return np.concatenate(candidates[1:])

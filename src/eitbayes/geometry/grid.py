@@ -21,6 +21,11 @@ class Grid:
         self.inside = inside.reshape(across, across)
         self.points = centres[inside]  # (pixels inside, 2) in m
 
+    @property
+    def axes(self) -> dict[str, Array]:
+        """The pixels' centres along each axis, in m."""
+        return {"x": self.x, "y": self.y}
+
     def image(self, values: Array, outside: float = np.nan) -> Array:
         """(..., pixels inside) -> (..., across, across)."""
         shape = (*values.shape[:-1], *self.inside.shape)

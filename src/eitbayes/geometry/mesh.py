@@ -33,6 +33,7 @@ class Mesh:
         depth: float = 1.0,
     ):
         self.nodes = finite_array(nodes, "nodes").copy()
+        self.sides: dict[str, str] = {}  # the user's names for a picture's top, bottom, left, right
         if self.nodes.ndim != 2 or self.nodes.shape[1] not in (2, 3):
             raise InputError(f"nodes: expected shape (N, 2) or (N, 3), found {self.nodes.shape}")
         if len(self.nodes) > MAX_NODES or len(electrodes) > MAX_ELECTRODES:

@@ -13,3 +13,13 @@ def inside_polygon(corners: Array, points: Array) -> Mask:
         if y0 != y1:
             inside ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * (x1 - x0) / (y1 - y0))
     return inside
+
+
+def crosses_itself(corners: Array) -> bool:
+    """Whether any two edges between the corners (C, 2) cross."""
+    start = corners @ [1, 1j]
+    edge = np.roll(start, -1) - start
+    # The side of each edge on which each corner lies.
+    side = (edge.conj()[:, None] * (start - start[:, None])).imag
+    straddles = side * np.roll(side, -1, axis=1) < -1e-12 * np.abs(side).max() ** 2
+    return bool((straddles & straddles.T).any())

@@ -10,6 +10,7 @@ from eitbayes.results.inclusions import inclusion_objects, kinds_of
 from eitbayes.results.objects import KINDS, Found, anomaly_objects, background_of, find_objects
 from eitbayes.results.outlines import moments
 from eitbayes.results.pointwise import field_at
+from eitbayes.results.regions import Regions
 
 CONDUCTIVITIES = {
     "conductivity", "conductivity_at_probes", "background", "reference_conductivity",
@@ -22,9 +23,17 @@ class Quantities:
     """Turns θ (..., parameter) into named arrays (..., ...), in the recording's units.
 
     If `relative`, conductivities are divided by the reference's, or else by the draw's background.
+    `regions` come with the points that their weights are for.
     """
 
-    def __init__(self, fit: Fit, relative: bool, object_factor: float):
+    def __init__(
+        self,
+        fit: Fit,
+        relative: bool,
+        object_factor: float,
+        regions: tuple[Regions, Array] | None = None,
+    ):
+        self.regions, self._points = regions or (None, None)
         self._fit, self._relative, self._object_factor = fit, relative, object_factor
         self._predictor = fit.posterior.predictor
         self.probes = Grid(self._predictor.mesh, PROBES_ACROSS).points
@@ -40,8 +49,12 @@ class Quantities:
             values["contact_ratio"] = contacts / reference.body.contact_impedance
         elif not self._relative:
             values["contact_impedance"] = contacts
+        unit = values.get("reference_conductivity", values["background"])
+        if self.regions is not None and self._points is not None:
+            ratios = field_at(prior.basis, values, self._points) / unit
+            found = self.regions.draws(np.ones((1, len(ratios))), ratios)[0]
+            values["region_ratio"], values["region_fraction"] = found.transpose(1, 2, 0)
         if self._relative:
-            unit = values.get("reference_conductivity", values["background"])
             values |= {name: (values[name].T / unit).T for name in CONDUCTIVITIES & values.keys()}
         return {
             name: each.reshape((*theta.shape[:-1], *each.shape[1:]))

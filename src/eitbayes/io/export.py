@@ -10,19 +10,21 @@ import pandas as pd
 from eitbayes.errors import InputError
 from eitbayes.results.outlines import BANDS, CORNERS
 from eitbayes.results.record import Record
+from eitbayes.results.series import SeriesRecord
+from eitbayes.results.stored import Stored
 
-Writer = Callable[[Path, Record, int], None]
+Writer = Callable[[Path, Any, int], None]
 
 _IN_UNITS = {"mean", "sd", "lower", "upper", "map", "mcse"}
 
 
-def write_npz(path: Path, record: Record, pixels: int) -> None:
+def write_npz(path: Path, record: Record | SeriesRecord, pixels: int) -> None:
     """One array for each image, and for each column of the table of objects."""
     with path.open("wb") as file:
         np.savez_compressed(file, **_arrays(record, pixels))
 
 
-def write_matlab(path: Path, record: Record, pixels: int) -> None:
+def write_matlab(path: Path, record: Record | SeriesRecord, pixels: int) -> None:
     """The same, as variables."""
     from scipy.io import savemat
 
@@ -52,7 +54,9 @@ def write_vtu(path: Path, record: Record, pixels: int) -> None:
     meshio.Mesh(nodes, [("triangle", mesh.cells)], cell_data=named).write(path, "vtu")
 
 
-def _arrays(record: Record, pixels: int) -> dict[str, Any]:
+def _arrays(record: Record | SeriesRecord, pixels: int) -> dict[str, Any]:
+    if isinstance(record, SeriesRecord):
+        return record.images(pixels, unconverged=True)
     objects, axes = record.objects, record.mesh.dimension
     shapes: dict[str, tuple[int, ...]] = dict.fromkeys(
         ["probability", "size", "conductivity"], ()
@@ -74,8 +78,9 @@ WRITERS: dict[str, Writer] = {
 }
 
 
-def writer_for(path: Path) -> Writer:
-    """The writer that the name asks for."""
-    if path.suffix.lower() not in WRITERS:
-        raise InputError(f"{path}: expected a name that ends in {', '.join(WRITERS)}")
+def writer_for(path: Path, record: Stored) -> Writer:
+    """The writer that the name asks for. Only the first two hold a series."""
+    endings = list(WRITERS)[: 2 if isinstance(record, SeriesRecord) else None]
+    if path.suffix.lower() not in endings:
+        raise InputError(f"{path}: expected a name that ends in {', '.join(endings)}")
     return WRITERS[path.suffix.lower()]

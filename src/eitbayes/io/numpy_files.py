@@ -1,15 +1,17 @@
 """NumPy's .npy and .npz files. Nothing is ever unpickled."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
 
-from eitbayes.arrays import Array, numeric_array
+from eitbayes.arrays import Array, numeric_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.limits import check_size
 from eitbayes.io.readings import Readings
+from eitbayes.linalg.lanes import blocks
 from eitbayes.setup.source import Source
 
 _PROTOCOL = ("currents", "measurements")
@@ -19,6 +21,12 @@ def read_npy(path: Path, source: Source) -> Readings:
     """An array of voltages."""
     with path.open("rb") as file:
         return Readings(numeric_array(np.lib.format.read_array(file), "voltages"))
+
+
+def npy_blocks(path: Path, source: Source, rows: int) -> Iterator[Array]:
+    """The same array, `rows` rows at a time. Each block is mapped anew, so none stays in memory."""
+    for block in blocks(len(np.load(path, mmap_mode="r")), rows):
+        yield real_array(np.array(np.load(path, mmap_mode="r")[block]), "voltages")
 
 
 def read_npz(path: Path, source: Source) -> Readings:

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.io.goettingen import read_get
 from eitbayes.io.limits import check_size
 from eitbayes.io.matlab import read_matlab
-from eitbayes.io.numpy_files import read_npy, read_npz
+from eitbayes.io.numpy_files import npy_blocks, read_npy, read_npz
 from eitbayes.io.readings import Readings
 from eitbayes.io.sciospec import is_sciospec, read_sciospec
-from eitbayes.io.tables import read_spreadsheet, read_table
+from eitbayes.io.tables import read_spreadsheet, read_table, table_blocks
 from eitbayes.setup.layout import Values
 from eitbayes.setup.source import Source, select
 
@@ -26,6 +27,11 @@ READERS = TABLES | {
     ".eit": read_sciospec,
     ".get": read_get,
 }
+_IN_BLOCKS: dict[object, Callable[[Path, Source, int], Iterator[Array]]] = {
+    read_table: table_blocks,
+    read_npy: npy_blocks,
+}
+_LARGE = 1_000_000  # bytes
 _VENDORS = {".eit": "a Dräger or Sentec (Swisstom)", ".bin": "a Dräger", ".zri": "a Sentec"}
 
 
@@ -48,6 +54,20 @@ def read(path: Path, source: Source) -> Readings:
         return (
             found if suffix in TABLES or found.plain else found._replace(values=_cut(found, source))
         )
+
+
+def row_blocks(path: Path, source: Source, rows: int) -> Callable[[], Iterator[Array]] | None:
+    """For a large file that allows it, a function that reads it `rows` rows at a time."""
+    reader = _IN_BLOCKS.get(READERS.get(path.suffix.lower()))
+    cut = source.rows or source.imaginary or (source.columns and reader is npy_blocks)
+    if reader is None or cut or not path.is_file() or path.stat().st_size < _LARGE:
+        return None
+
+    def read_blocks() -> Iterator[Array]:
+        with reading(path):
+            yield from reader(path, source, rows)
+
+    return read_blocks
 
 
 @contextmanager

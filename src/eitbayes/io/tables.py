@@ -3,10 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNOREC
 
 def read_table(path: Path, source: Source) -> Readings:
     """Numbers below any title and header. An empty cell is a missing reading."""
-    return _read(lambda: path.open(encoding="utf-8-sig", errors="replace"), source)
+    return _read(_opener(path), source)
 
 
 def read_spreadsheet(path: Path, source: Source) -> Readings:
@@ -40,36 +40,87 @@ def read_spreadsheet(path: Path, source: Source) -> Readings:
     return _read(lambda: io.StringIO(text), source)
 
 
-def _read(reopen: Callable[[], TextIO], source: Source) -> Readings:
-    with reopen() as file:
-        sample = [line.rstrip("\n") for line in islice(file, _SAMPLED_LINES)]
-    separator = _separator(sample)
-    cells = _cells(sample, separator)
-    first = _first_row(cells)
-    commas = any("," in cell and _NUMBER.fullmatch(cell) for row in cells[first:] for cell in row)
-    with reopen() as file:
-        table = pd.read_csv(
-            file, sep=separator or r"\s+", decimal="," if commas else ".", header=None,
-            names=range(max(map(len, cells[first:])) + 1), skiprows=first, skip_blank_lines=False,
-            skipinitialspace=True, na_values=_MISSING, keep_default_na=False, index_col=False,
-            dtype=str if _has_text(cells[first:]) else None, on_bad_lines="error",
-        )  # fmt: skip
-    filled = table.notna().to_numpy()
-    width = np.flatnonzero(filled.any(axis=0))[-1] + 1
-    if (filled.any(axis=1) & ~filled[:, width - 1]).any():
+def table_blocks(path: Path, source: Source, rows: int) -> Iterator[Array]:
+    """The numbers of a long table, about `rows` rows at a time, without its blank rows."""
+    layout, columns, width, checked = _Layout(_opener(path)), None, 0, False
+    with layout.reopen() as file:
+        for table in layout.parse(file, rows):
+            if columns is None:
+                width = _width(table)
+                columns = layout.columns(table.iloc[:, :width], width, source)
+            if not checked and (checked := _is_ragged(table, width)):
+                layout.refuse_short_rows(max(width, _width(table)))
+            values = _numbers(table[columns], layout.first)
+            if (filled := ~np.isnan(values).all(axis=1)).any():
+                yield values[filled]
+
+
+def _opener(path: Path) -> Callable[[], TextIO]:
+    return lambda: path.open(encoding="utf-8-sig", errors="replace")
+
+
+class _Layout:
+    """What the first lines say of a table: its separator, its `first` line, and their `cells`."""
+
+    def __init__(self, reopen: Callable[[], TextIO]):
         with reopen() as file:
-            _refuse_short_rows(islice(file, first, None), separator, width, first)
-    table = table.iloc[:, : max(width, *map(len, cells[first:]))]
-    if source.rows:
-        table = table[filled.any(axis=1)]
-        table = table.iloc[select(source.rows, len(table), "rows")]
-    if source.columns is None:
-        kinds = [_kinds(list(column)) for column in zip_longest(*cells[first:], fillvalue="")]
+            sample = [line.rstrip("\n") for line in islice(file, _SAMPLED_LINES)]
+        self.reopen, self.separator = reopen, _separator(sample)
+        cells = _cells(sample, self.separator)
+        self.first = _first_row(cells)
+        self.cells = cells[self.first :]
+
+    def parse(self, file: TextIO, rows: int | None = None) -> Any:
+        """The whole table, or blocks of it."""
+        commas = any("," in cell and _NUMBER.fullmatch(cell) for row in self.cells for cell in row)
+        return pd.read_csv(
+            file, sep=self.separator or r"\s+", decimal="," if commas else ".", header=None,
+            names=range(max(map(len, self.cells)) + 1), skiprows=self.first, skip_blank_lines=False,
+            skipinitialspace=True, na_values=_MISSING, keep_default_na=False, index_col=False,
+            dtype=str if _has_text(self.cells) else None, on_bad_lines="error", chunksize=rows,
+        )  # fmt: skip
+
+    def columns(self, table: pd.DataFrame, width: int, source: Source) -> list[int]:
+        """Those that the set-up asks for, or else all but labels and an index."""
+        if source.columns:
+            return list(range(width))[select(source.columns, width, "columns")]
+        kinds = [_kinds(list(column)) for column in zip_longest(*self.cells, fillvalue="")]
         labels = [at for at, (numbers, text) in enumerate(kinds) if text and not numbers]
-        values = _numbers(table.drop(columns=labels), first)
-        values = values[:, 1:] if width > 1 and _counts_up(values[:, 0]) else values
-    else:
-        values = _numbers(table.iloc[:, select(source.columns, width, "columns")], first)
+        others = [at for at in range(table.shape[1]) if at not in labels]
+        return others[width > 1 and _counts_up(_numbers(table[others[:1]], self.first)[:, 0]) :]
+
+    def refuse_short_rows(self, width: int) -> None:
+        """Name the first line that has numbers in fewer than `width` cells."""
+        with self.reopen() as file:
+            for number, line in islice(enumerate(file, 1), self.first, None):
+                row = _cells([line.rstrip("\n")], self.separator)[0]
+                if len(row) < width and _kinds(row)[0]:
+                    raise InputError(
+                        f"line {number}: expected {width} cells, found {len(row)}. "
+                        "The file is cut short, or a missing reading has no cell of its own"
+                    )
+
+
+def _width(table: pd.DataFrame) -> int:
+    return int(np.flatnonzero(table.notna().any()).max(initial=0)) + 1
+
+
+def _is_ragged(table: pd.DataFrame, width: int) -> bool:
+    filled = table.notna().to_numpy()
+    return bool(filled[:, width:].any() or (filled.any(axis=1) & ~filled[:, width - 1]).any())
+
+
+def _read(reopen: Callable[[], TextIO], source: Source) -> Readings:
+    layout = _Layout(reopen)
+    with reopen() as file:
+        table, first = layout.parse(file), layout.first
+    if _is_ragged(table, width := _width(table)):
+        layout.refuse_short_rows(width)
+    table = table.iloc[:, : max(width, *map(len, layout.cells))]
+    if source.rows:
+        table = table[table.notna().any(axis=1)]
+        table = table.iloc[select(source.rows, len(table), "rows")]
+    values = _numbers(table[layout.columns(table, width, source)], first)
     if source.imaginary:
         values = values + 1j * _numbers(
             table.iloc[:, select(source.imaginary, width, "columns")], first
@@ -141,16 +192,6 @@ def _counts_up(values: Array) -> bool:
     """Whether they are 0, 1, 2, ... or 1, 2, 3, ...: labels, and not readings."""
     present = values[~np.isnan(values)]
     return len(present) > 2 and present[0] in (0, 1) and bool((np.diff(present) == 1).all())
-
-
-def _refuse_short_rows(lines: Iterable[str], separator: str | None, width: int, first: int) -> None:
-    for number, line in enumerate(lines, first + 1):
-        row = _cells([line.rstrip("\n")], separator)[0]
-        if _kinds(row)[0] and len(row) < width:
-            raise InputError(
-                f"line {number}: expected {width} cells, found {len(row)}. "
-                "The file is cut short, or a missing reading has no cell of its own"
-            )
 
 
 def _numbers(table: pd.DataFrame, first: int) -> Array:

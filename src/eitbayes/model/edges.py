@@ -11,7 +11,7 @@ from eitbayes.model.parameterisation import Parameterisation
 
 DEFAULT_SPACING = 0.045  # of the body's width
 DEFAULT_STEP = 0.2
-_ROUNDING = 0.35  # of the step
+_ROUNDING = 0.1  # of the step
 
 
 class EdgeField(Parameterisation):

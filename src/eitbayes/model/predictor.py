@@ -69,6 +69,12 @@ class Predictor:
         packed, jacobian, by_sigma, sigma = self._linearise(theta)
         return packed, jacobian, by_sigma * sigma[:, None]
 
+    def contact_slopes(self) -> Array:
+        """At the start: the derivatives (L, packed) by log contact impedance."""
+        sigma, contacts, _ = (each[0] for each in self.body(self.start[None]))
+        slopes = self._resistance.with_jacobians(sigma, contacts, triangle(len(contacts) - 1))[2]
+        return slopes * contacts[:, None]
+
     def _linearise(self, theta: Array) -> tuple[Array, Array, Array, Array]:
         self._count(1)
         own, eta = np.split(theta, [self.prior.size])

@@ -98,7 +98,8 @@ class Hamiltonian:
 
         It is the mean of `curvature` over the chains and, if asked, corrected by their covariance.
         """
-        assert isinstance(metric := self.metric, Metric)
+        metric = self.metric
+        assert isinstance(metric, Metric)
         if curvature is not None:
             points = positions[-1, :: max(1, positions.shape[1] // _CURVATURE_POINTS)]
             metric = Metric.from_curvature(np.mean(list(self.mapper(curvature, points)), axis=0))

@@ -14,29 +14,43 @@ from eitbayes.figures.parameters import pairs
 from eitbayes.montecarlo import diagnostics
 from eitbayes.report import text
 from eitbayes.results.record import Record
+from eitbayes.results.stored import Stored
 
 _INCHES = (4.4, 3.7)
 _DOTS_PER_INCH = 130
 # Fixed frames: a layout engine would draw every figure twice.
-_MAP_FRAME = (0.01, 0.01, 0.77, 0.91)
+MAP_FRAME = (0.01, 0.01, 0.77, 0.91)
 _PAIRS_FRAME = (0.14, 0.13, 0.86, 0.87)
-_CHART_FRAME = (0.18, 0.14, 0.78, 0.78)
+CHART_FRAME = (0.18, 0.14, 0.78, 0.78)
 
 
 def render(result: Record) -> str:
     """The report's HTML."""
+    return template("page.html").render(
+        result=result, summary=result.summary, settings=result.settings, text=text,
+        limits=diagnostics, image=picture(result, MAP_FRAME), chart=picture(result, CHART_FRAME),
+        maps=maps, chains=chains, residuals=residuals, overview=overview,
+        pair_plot=partial(picture(result, _PAIRS_FRAME, (5.5, 5.3)), pairs),
+    )  # fmt: skip
 
-    def picture(
-        frame: tuple[float, float, float, float], inches: tuple[float, float] = _INCHES
-    ) -> Callable[..., str]:
-        def source(panel: Callable[..., Any], **options: Any) -> str:
-            figure, png = Figure(inches, _DOTS_PER_INCH), io.BytesIO()
-            panel(result, figure.add_axes(frame), **options)
-            figure.savefig(png, format="png", pil_kwargs={"compress_level": 3})
-            return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
 
-        return source
+def picture(
+    result: Stored, frame: tuple[float, float, float, float],
+    inches: tuple[float, float] = _INCHES, transparent: bool = False,
+) -> Callable[..., str]:  # fmt: skip
+    """A function from a panel and its options to the source of an image."""
 
+    def source(panel: Callable[..., Any], **options: Any) -> str:
+        figure, png = Figure(inches, _DOTS_PER_INCH), io.BytesIO()
+        panel(result, figure.add_axes(frame), **options)
+        figure.savefig(png, format="png", transparent=transparent, pil_kwargs={"compress_level": 3})
+        return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+    return source
+
+
+def template(name: str) -> jinja2.Template:
+    """One of the pages, which escapes all that it is given."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("eitbayes.report", "."),
         autoescape=True,
@@ -44,9 +58,5 @@ def render(result: Record) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("page.html").render(
-        result=result, summary=result.summary, settings=result.settings, text=text,
-        limits=diagnostics, image=picture(_MAP_FRAME), chart=picture(_CHART_FRAME),
-        maps=maps, chains=chains, residuals=residuals, overview=overview,
-        pair_plot=partial(picture(_PAIRS_FRAME, (5.5, 5.3)), pairs),
-    )  # fmt: skip
+    environment.globals["with_interval"] = text.with_interval
+    return environment.get_template(name)

@@ -7,6 +7,8 @@ import numpy as np
 
 from eitbayes.results.objects import INTERVAL
 from eitbayes.results.record import POINT_ESTIMATES, Record
+from eitbayes.results.regions import QUANTITIES
+from eitbayes.results.stored import Stored
 
 
 class Finding(NamedTuple):
@@ -98,6 +100,18 @@ def with_interval(value: float, interval: Any, form: str = ".4g") -> str:
     return f"{value:{form}}{ends}"
 
 
+def region_lines(result: Stored) -> list[str]:
+    """One for each region."""
+    return [
+        f"{name}: "
+        + ", ".join(
+            f"{key} {with_interval(found[key], found[f'{key}_interval'], '.3f')}"
+            for key in QUANTITIES
+        )
+        for name, found in (result.summary["regions"] or {}).items()
+    ]
+
+
 def plain_summary(result: Record) -> str:
     """The headline, the verdict, the objects and the warnings."""
     lines = [headline(result)]
@@ -107,6 +121,7 @@ def plain_summary(result: Record) -> str:
     for found in result.objects:
         (_, kind), *cells = object_cells(found, result.units).items()
         lines.append(f"  {kind}: " + ", ".join(f"{name} {text}" for name, text in cells))
+    lines += [f"  Region {line}" for line in region_lines(result)]
     return "\n".join(lines + [f"  Note: {warning}" for warning in result.summary["warnings"]])
 
 

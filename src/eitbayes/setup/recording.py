@@ -43,6 +43,7 @@ class Recording:
             f"The {self.frames} frames of {self.source} differ by more than noise, so they are not "
             "averaged. For an image, choose under [data] or [reference]: frames = N, "
             '[first, last] or "all". '
+            "For their change over time, run with --series. "
             "If they are columns of other things, choose columns there."
         )
 

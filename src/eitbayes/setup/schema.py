@@ -2,76 +2,27 @@
 
 from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import contact_impedances
-from eitbayes.geometry.disc import disc_mesh
-from eitbayes.geometry.mesh import MAX_ELECTRODES, Mesh
+from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.patterns import named_protocol, quadruple_protocol
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.setup.body import Body, Electrodes, build_mesh
 from eitbayes.setup.prior import PriorSettings
-from eitbayes.setup.source import Count, ReferenceSource, Source
+from eitbayes.setup.regions import Phase, Regions, SeriesSettings
+from eitbayes.setup.source import ReferenceSource, Source
 from eitbayes.setup.table import (
     FileName,
     Number,
     Positive,
-    PositiveOrUnknown,
     Table,
     none_if_unknown,
 )
 
 Rows = Annotated[list[list[Number]], Field(min_length=1)]  # pairs of electrodes, or a matrix
-
-
-class Body(Table):
-    """[body]: a disc, or the mesh and electrodes of an EIDORS model."""
-
-    verbatim = frozenset({"file", "variable"})
-
-    shape: Literal["disc", "mesh"]
-    radius: Positive | None = None
-    file: FileName | None = None
-    variable: str | None = None
-    scale: Positive = 1.0  # metres for each of the file's units of length
-    depth: PositiveOrUnknown
-    refinement: Annotated[Number, Field(ge=0.25, le=8)] = 1.0
-    conductivity_range: tuple[Positive, Positive] | None = None
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        needed, other = ("radius", "file") if self.shape == "disc" else ("file", "radius")
-        if getattr(self, needed) is None or getattr(self, other) is not None:
-            raise InputError(f"a {self.shape} needs a {needed}, and takes no {other}")
-        return self
-
-
-class Electrodes(Table):
-    """[electrodes]"""
-
-    count: Annotated[int, Field(strict=True, ge=4, le=MAX_ELECTRODES)]
-    width: Positive
-    first_angle: Number
-    direction: Literal["clockwise", "anticlockwise"]
-    wiring: list[Count] | None = None  # the place, counted round the body, that each lead goes to
-    contact_impedance: Positive | list[Positive] | Literal["unknown"] = "unknown"
-
-    @model_validator(mode="after")
-    def _each_place_once(self) -> Self:
-        if self.wiring is not None and sorted(self.wiring) != list(range(1, self.count + 1)):
-            raise InputError(
-                f"wiring: expected each of 1 to {self.count} once, found {self.wiring}"
-            )
-        return self
-
-    @property
-    def angles(self) -> Array:
-        """The centres (L,) in degrees, anticlockwise from +x."""
-        turn = 360 if self.direction == "anticlockwise" else -360
-        places = np.arange(self.count) if self.wiring is None else np.array(self.wiring) - 1
-        return self.first_angle + turn * places / self.count
 
 
 class ProtocolSettings(Table):
@@ -134,12 +85,15 @@ class Setup(Table):
     reference: ReferenceSource = Field(default_factory=ReferenceSource)
     noise: NoiseSettings = Field(default_factory=NoiseSettings)
     prior: PriorSettings = Field(default_factory=PriorSettings)
+    regions: Regions = Field(default_factory=dict)
+    phase: Phase = Field(default_factory=Phase)
+    series: SeriesSettings = Field(default_factory=SeriesSettings)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.electrodes is None) == (self.body.shape == "disc"):
+        if (self.electrodes is None) != (self.body.shape == "mesh"):
             raise InputError(
-                "a disc needs an [electrodes] table, and a mesh has its own electrodes"
+                "a body needs an [electrodes] table, but a mesh has its own electrodes"
             )
         if self.known_contacts is not None and self.body.depth is None:
             raise InputError("a known contact_impedance needs a known depth")
@@ -155,6 +109,11 @@ class Setup(Table):
         return contact_impedances(self.electrodes.contact_impedance, self.electrodes.count)
 
     @property
+    def has_regions(self) -> bool:
+        """Whether a single frame is asked for its regions' values."""
+        return bool(self.model_fields_set & {"regions", "phase"})
+
+    @property
     def reference_source(self) -> Source:
         """[data], with the changes that [reference] makes."""
         changed = self.reference.model_fields_set - {"mode"}
@@ -165,12 +124,10 @@ class Setup(Table):
         """Whether [reference] picks another part of a file than [data] does."""
         return bool(self.reference.model_fields_set & {"variable", "rows", "columns", "frames"})
 
-    def disc(self, finer: float = 1.0) -> Mesh:
-        """A disc's mesh, optionally `finer` times as fine. An unknown depth counts as 1 m."""
-        body, electrodes = self.body, self.electrodes
-        if body.radius is None or electrodes is None:
-            raise InputError('expected a set-up with shape = "disc", whose mesh can be made finer')
-        return disc_mesh(
-            body.radius, electrodes.angles, electrodes.width, body.depth or 1.0,
-            body.refinement * finer,
-        )  # fmt: skip
+    def mesh(self, finer: float = 1.0) -> Mesh:
+        """The mesh of any body but a file's, optionally `finer` times as fine."""
+        if self.electrodes is None:
+            raise InputError(
+                "expected a body that the set-up describes, so that it can be meshed finer"
+            )
+        return build_mesh(self.body, self.electrodes, finer)

@@ -86,7 +86,7 @@ class Table(BaseModel):
         """The text of a file that reads back as this table of tables."""
         lines = []
         for name, table in self.model_dump(exclude_unset=True).items():
-            keys = [f"{key} = {_toml(value)}" for key, value in (table or {}).items()]
+            keys = [f"{_key(key)} = {_toml(value)}" for key, value in (table or {}).items()]
             lines += [f"[{name}]", *keys, ""] if keys else []
         return "\n".join(lines)
 
@@ -95,6 +95,10 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _key(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() else _toml(name)
 
 
 def _toml(value: Any) -> str:

@@ -27,6 +27,7 @@ from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import ARRAY_NAMES, load_noise
+from eitbayes.study.regions import regions_on_grid
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,9 @@ class Analysis:
         # Whether one command could do the same.
         self.repeatable = bool(setup and files and not self._own_prior)
         self.repeatable &= noise is None and contact_impedance is None
+        self._regions = (
+            regions_on_grid(setup, recording.mesh) if setup and setup.has_regions else None
+        )
         self.contacts = setup.known_contacts if setup else None
         if contact_impedance is not None:
             self.contacts = contact_impedances(contact_impedance, len(recording.mesh.electrodes))
@@ -94,7 +98,9 @@ class Analysis:
         """Make `fit` the one that is judged and reported."""
         relative, verdict = self.units == "relative", judge(fit, self._voltages)
         verdict.causes.extend(too_simple(fit, verdict, self._voltages))
-        self.quantities = Quantities(fit, relative, self.prior_settings.object_factor)
+        self.quantities = Quantities(
+            fit, relative, self.prior_settings.object_factor, self._regions
+        )
         background = fit.background if relative else self.quantities.of(fit.mode)["background"]
         causes = self._faults or verdict.causes or self.inspection.range_faults(float(background))
         self.fit, self.verdict = fit, verdict._replace(causes=causes)

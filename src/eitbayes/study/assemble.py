@@ -15,7 +15,7 @@ from eitbayes.inference.estimate import Estimate
 from eitbayes.inference.quantities import CONDUCTIVITIES
 from eitbayes.inference.verdict import ERROR_CEILING
 from eitbayes.montecarlo.diagnostics import Diagnostics, monte_carlo_error, superchain_of
-from eitbayes.results.record import FORMAT_VERSION
+from eitbayes.results.stored import FORMAT_VERSION, geometry_variables
 from eitbayes.study.analysis import Analysis
 from eitbayes.study.summary import summarise
 
@@ -28,6 +28,8 @@ _AXES = {
     "anomaly_centre": ["axis"],
     "inclusion_outline": ["slot", "vertex", "axis"],
     "inclusion_conductivity": ["slot"],
+    "region_ratio": ["region"],
+    "region_fraction": ["region"],
     "parameters": ["parameter"],
 }
 _UNITS = {"contact_ratio": "1"} | dict.fromkeys(
@@ -70,6 +72,8 @@ def assemble(
         }.items():
             if axis in group.sizes:
                 group.coords[axis] = first + np.arange(group.sizes[axis])
+        if "region" in group.sizes and analysis.quantities.regions:
+            group.coords["region"] = analysis.quantities.regions.names
     attributes = {
         "format_version": FORMAT_VERSION,
         "settings": json.dumps(_settings(analysis, estimate) | options),
@@ -136,20 +140,12 @@ def _fit(analysis: Analysis) -> xr.Dataset:
 def _constants(analysis: Analysis) -> xr.Dataset:
     mesh, protocol = analysis.recording.mesh, analysis.recording.protocol
     prior, metres = analysis.fit.posterior.prior, {"units": "m"}
-    owner = np.repeat(np.arange(len(mesh.electrodes)), [len(each) for each in mesh.electrodes])
     measurement_axes = (*_READINGS, "electrode")[-protocol.measurements.ndim :]
     constants = xr.Dataset(
-        {
-            "nodes": (("node", "axis"), mesh.nodes, metres),
-            "cells": (("cell", "corner"), mesh.cells),
-            "facets": (("facet", "facet_corner"), np.concatenate(mesh.electrodes)),
-            "facet_electrode": ("facet", owner),
-            "depth": ((), mesh.depth, metres),
+        geometry_variables(mesh, prior.basis)
+        | {
             "currents": (("pattern", "electrode"), protocol.currents, {"units": "A"}),
             "measurements": (measurement_axes, protocol.measurements),
-            "basis_nodes": (("basis_node", "axis"), prior.basis.nodes, metres),
-            "basis_cells": (("basis_cell", "corner"), prior.basis.cells),
-            "basis_is_linear": ((), int(prior.basis.linear)),
             "probes": (("probe", "axis"), analysis.quantities.probes, metres),
         }
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eitbayes.arrays import numeric_array, real_array
+from eitbayes.arrays import Array, numeric_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import check_electrode_count
 from eitbayes.geometry.mesh import Mesh
@@ -44,9 +44,9 @@ def load(
     if setup is None:
         raise InputError("setup: expected a name, a file or a mesh to go with the readings")
     if isinstance(setup, Mesh):
-        return _record(data, ARRAY_NAMES[0], None, Source(), setup, protocol)
+        return record(data, ARRAY_NAMES[0], None, Source(), setup, protocol)
     rig = as_setup(setup)
-    return _record(data, ARRAY_NAMES[0], rig, rig.data, mesh_of(rig), protocol)
+    return record(data, ARRAY_NAMES[0], rig, rig.data, mesh_of(rig), protocol)
 
 
 def load_pair(
@@ -57,11 +57,11 @@ def load_pair(
     rig = recording.setup
     in_file = isinstance(data, str | PathLike) and rig is not None and rig.reference_in_same_file
     if reference is None and in_file:
-        reference = _split_name(str(data))[0]
+        reference = split_name(str(data))[0]
     if reference is None or isinstance(reference, Recording):
         return recording, reference
     source = rig.reference_source if rig else Source()
-    empty = _record(reference, ARRAY_NAMES[1], rig, source, recording.mesh, protocol, recording)
+    empty = record(reference, ARRAY_NAMES[1], rig, source, recording.mesh, protocol, recording)
     return recording, empty
 
 
@@ -88,27 +88,29 @@ def load_noise(recording: Recording) -> Noise | None:
 
 def read_named(data: str | PathLike[str], source: Source) -> Readings:
     """The readings of FILE, or of FILE:VARIABLE."""
-    path, variable = _split_name(data)
+    path, variable = split_name(data)
     return read(path, source.model_copy(update={"variable": variable or source.variable}))
 
 
-def _split_name(data: str | PathLike[str]) -> tuple[Path, str | None]:
+def split_name(data: str | PathLike[str]) -> tuple[Path, str | None]:
+    """FILE:VARIABLE, or only a file."""
     file, _, variable = str(data).rpartition(":")
     if not Path(data).exists() and Path(file).is_file():
         return Path(file), variable
     return Path(data), None
 
 
-def _record(
-    data: Data, name: str, setup: Setup | None, source: Source, mesh: Mesh,
+def record(
+    data: Data | Readings, name: str, setup: Setup | None, source: Source, mesh: Mesh,
     given: Protocol | None, like: Recording | None = None,
 ) -> Recording:  # fmt: skip
+    """A recording, whose protocol is the `given` one, its own, or that of the one it is `like`."""
     if mesh.dimension != 2:
         raise InputError("a reconstruction needs a 2D mesh; only the forward model takes 3D ones")
     if isinstance(data, str | PathLike):
         name, found = str(data), read_named(data, source)
     else:
-        found = Readings(numeric_array(data, name))  # type: ignore[arg-type]
+        found = data if isinstance(data, Readings) else Readings(numeric_array(data, name))  # type: ignore[arg-type]
     source = Source(exclude=source.exclude, keep=source.keep) if found.plain else source
     own = given or found.protocol
     if own is None and found.currents is not None:
@@ -143,6 +145,14 @@ def _record(
         phasors=average(frames[used]).value if open_phase else None,
         as_stored=_real(first_frames(stored)[None], source.part)[0] if rearrangeable else None,
     )  # fmt: skip
+
+
+def voltages_of(found: Readings, name: str, source: Source, protocol: Protocol) -> Array:
+    """All the frames (frame, patterns, readings), in V."""
+    source = Source() if found.plain else source
+    form = found.form or source.form
+    voltages = _real(_frames(found, name, form, protocol)[1], source.part) * source.volts
+    return np.abs(voltages) if form == "magnitudes" or source.part == "magnitude" else voltages
 
 
 def _require_signal(voltages: Values, name: str) -> None:

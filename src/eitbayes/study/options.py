@@ -7,20 +7,30 @@ from pydantic import Field, model_validator
 from eitbayes.errors import InputError
 from eitbayes.inference.samplers import SAMPLERS
 from eitbayes.montecarlo.run import MIN_DRAWS
+from eitbayes.setup.source import Span
 from eitbayes.setup.table import Positive, Table
 
 _MAX_DRAWS = 200_000
 
 
-class Options(Table):
-    """See `reconstruct`."""
-
-    method: Literal["mcmc", "laplace", "map", "ml", "least-squares"]
-    sampler: Literal[*SAMPLERS] | None  # type: ignore[valid-type]
+class _Sampling(Table):
     seed: Annotated[int, Field(ge=0)]
     chains: Annotated[int, Field(ge=2, le=1024)]
     draws: Annotated[int, Field(ge=MIN_DRAWS, le=100_000)] | None
     max_time: Positive
+
+
+class SeriesOptions(_Sampling):
+    """See `series`."""
+
+    full: Span | Literal["all"] | None
+
+
+class Options(_Sampling):
+    """See `reconstruct`."""
+
+    method: Literal["mcmc", "laplace", "map", "ml", "least-squares"]
+    sampler: Literal[*SAMPLERS] | None  # type: ignore[valid-type]
     sensitivity: bool
 
     @model_validator(mode="after")

@@ -2,17 +2,24 @@
 
 import json
 import re
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from eitbayes.errors import InputError
 from eitbayes.io.export import writer_for
 from eitbayes.io.output import check_writable, write_files
-from eitbayes.results.record import RESULT_FILE, Record
+from eitbayes.linalg.lanes import blocks
+from eitbayes.results.record import Record
+from eitbayes.results.regions import QUANTITIES, region_table
+from eitbayes.results.series import SeriesRecord
+from eitbayes.results.stored import RESULT_FILE, Stored, read_tree
 from eitbayes.study.analysis import FrozenNoise
 
 if TYPE_CHECKING:
@@ -20,6 +27,7 @@ if TYPE_CHECKING:
 
 REPORT_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
+REGIONS_FILE = "regions.csv"
 
 
 def check_folder(folder: str | Path, overwrite: bool) -> None:
@@ -28,10 +36,76 @@ def check_folder(folder: str | Path, overwrite: bool) -> None:
 
 
 def _files(folder: str | Path) -> list[Path]:
-    return [Path(folder, name) for name in (RESULT_FILE, REPORT_FILE, SUMMARY_FILE)]
+    return [Path(folder, name) for name in (RESULT_FILE, REPORT_FILE, SUMMARY_FILE, REGIONS_FILE)]
 
 
-class Result(Record):
+class _Saved(Stored):
+    """What any result can write."""
+
+    @staticmethod
+    def open(path: str | Path) -> Any:
+        """The `Result` or `SeriesResult` in a result.nc, or in the folder that holds one."""
+        tree = read_tree(path)
+        return SeriesResult(tree) if "frames" in tree else Result(tree)
+
+    @abstractmethod
+    def page(self) -> str:
+        """The report's HTML."""
+
+    @abstractmethod
+    def _region_rows(self) -> Iterable[pd.DataFrame]: ...
+
+    def save(
+        self, folder: str | Path, overwrite: bool = False, page: Callable[[], str] | None = None
+    ) -> None:
+        """Write result.nc, report.html, summary.json and any regions.csv.
+
+        `page` gives HTML that was drawn elsewhere.
+        """
+        tree, report, summary, regions = _files(folder)
+        # Lists of numbers stay on one line.
+        text = re.sub(r"\n *(?=[-\d\[\]])", "", json.dumps(self.summary, indent=2)) + "\n"
+        writers: dict[Path, Callable[[Path], object]] = {
+            tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
+            report: lambda path: path.write_text((page or self.page)(), encoding="utf-8"),
+            summary: lambda path: path.write_text(text, encoding="utf-8"),
+        }
+        if self.summary["regions"]:
+            writers[regions] = self._write_regions
+        replaced = overwrite and tree.exists()
+        write_files(writers, overwrite)
+        if replaced and regions not in writers:  # It belonged to the earlier result.
+            regions.unlink(missing_ok=True)
+
+    def report(self, file: str | Path, overwrite: bool = False) -> None:
+        """Write the page alone."""
+        write_files(
+            {Path(file): lambda path: path.write_text(self.page(), encoding="utf-8")}, overwrite
+        )
+
+    def export(
+        self,
+        file: str | Path,
+        pixels: int | None = None,
+        unconverged: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        """Write `images` in the format that the name of `file` asks for."""
+        write, across = (
+            writer_for(Path(file), self),
+            self.default_pixels if pixels is None else pixels,
+        )
+        check_writable([Path(file)], overwrite)
+        self.require_answer(unconverged)
+        write_files({Path(file): lambda path: write(path, self, across)}, overwrite)
+
+    def _write_regions(self, path: Path) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            for number, rows in enumerate(self._region_rows()):
+                rows.to_csv(file, header=number == 0, index=False)
+
+
+class Result(Record, _Saved):
     """A finished run. See `summary`, `objects`, `images`, and `tree` for all the draws."""
 
     def __init__(self, tree: xr.DataTree, noise: FrozenNoise | None = None):
@@ -60,41 +134,43 @@ class Result(Record):
 
         return overview(self)
 
-    def save(
-        self, folder: str | Path, overwrite: bool = False, page: Callable[[], str] | None = None
-    ) -> None:
-        """Write result.nc, report.html and summary.json. `page` gives HTML drawn elsewhere."""
-        tree, report, summary = _files(folder)
-        # Lists of numbers stay on one line.
-        text = re.sub(r"\n *(?=[-\d\[\]])", "", json.dumps(self.summary, indent=2)) + "\n"
-        writers: dict[Path, Callable[[Path], object]] = {
-            tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
-            report: lambda path: path.write_text((page or self.page)(), encoding="utf-8"),
-            summary: lambda path: path.write_text(text, encoding="utf-8"),
-        }
-        write_files(writers, overwrite)
-
-    def report(self, file: str | Path, overwrite: bool = False) -> None:
-        """Write the page alone."""
-        write_files(
-            {Path(file): lambda path: path.write_text(self.page(), encoding="utf-8")}, overwrite
-        )
-
     def page(self) -> str:
         """The report's HTML."""
         from eitbayes.report.page import render
 
         return render(self)
 
-    def export(
-        self,
-        file: str | Path,
-        pixels: int = 256,
-        unconverged: bool = False,
-        overwrite: bool = False,
-    ) -> None:
-        """Write `images` in the format that the name of `file` asks for."""
-        write = writer_for(Path(file))
-        check_writable([Path(file)], overwrite)
-        self.require_answer(unconverged)
-        write_files({Path(file): lambda path: write(path, self, pixels)}, overwrite)
+    def _region_rows(self) -> Iterable[pd.DataFrame]:
+        regions = self.summary["regions"]
+        values = [
+            [[each[name], *(each[f"{name}_interval"] or [np.nan] * 2)] for name in QUANTITIES]
+            for each in regions.values()
+        ]
+        return [region_table([1], [0], list(regions), np.array([values]))]
+
+
+class SeriesResult(SeriesRecord, _Saved):
+    """A finished series. See `table`, `average`, `images`, `at` and `difference`."""
+
+    def __reduce__(self) -> tuple[type, tuple[xr.DataTree]]:
+        return SeriesResult, (self.tree,)
+
+    def __repr__(self) -> str:
+        from eitbayes.report.series_text import plain_summary
+
+        return plain_summary(self)
+
+    def plot(self) -> "Figure":
+        """The regions' curves, and the tidal image."""
+        from eitbayes.figures.series import overview
+
+        return overview(self)
+
+    def page(self) -> str:
+        """The report's HTML."""
+        from eitbayes.report.series import render
+
+        return render(self)
+
+    def _region_rows(self) -> Iterable[pd.DataFrame]:
+        return map(self.table, blocks(len(self.numbers), 5000))

@@ -29,9 +29,12 @@ def as_setup(setup: SetupLike) -> Setup:
 def mesh_of(setup: Setup) -> Mesh:
     """The body and its electrodes."""
     if setup.body.file is None:
-        return setup.disc()
-    with reading(Path(setup.body.file)):
-        return eidors_mesh(_model(setup), setup.body.scale, setup.body.depth or 1.0)
+        mesh = setup.mesh()
+    else:
+        with reading(Path(setup.body.file)):
+            mesh = eidors_mesh(_model(setup), setup.body.scale, setup.body.depth or 1.0)
+    mesh.sides = setup.body.sides.model_dump(exclude_none=True)
+    return mesh
 
 
 def protocol_of(setup: Setup | None, count: int) -> Protocol:

@@ -63,7 +63,7 @@ def simulate(
     """
     _Errors.checked({"noise": noise, "gain_error": gain_error, "seed": seed}, "options")
     truth, rig = as_phantom(phantom), as_setup(setup)
-    mesh = rig.disc(_FINER)
+    mesh = rig.mesh(_FINER)
     used = protocol or protocol_of(rig, len(mesh.electrodes))
     choices = truth.contact_impedance, rig.known_contacts
     contacts = next(

@@ -10,6 +10,7 @@ from eitbayes.inference.estimate import Estimate
 from eitbayes.inference.quantities import pooled
 from eitbayes.results.objects import INTERVAL
 from eitbayes.results.outlines import BANDS
+from eitbayes.results.regions import QUANTITIES, region_summary, statistics
 from eitbayes.study.analysis import Analysis
 
 _DIVERGENT_SHARE = 0.01
@@ -22,7 +23,7 @@ def summarise(
 ) -> dict[str, Any]:
     """Strict JSON, with None where a value does not apply."""
     verdict, diagnostics = analysis.verdict, estimate.diagnostics
-    fits = not verdict.causes
+    fits, regions = not verdict.causes, analysis.quantities.regions
     converged = None if diagnostics is None and not estimate.failure else not estimate.failure
     numbers = {
         "r_hat_max": diagnostics and diagnostics.r_hat.max(),
@@ -54,6 +55,10 @@ def summarise(
         "units": analysis.units,
         "warnings": _warnings(analysis, estimate, method, checks),
         "anomaly": _anomaly(analysis, estimate) if fits and not estimate.failure else None,
+        "fraction_rule": regions and regions.described,
+        "regions": _regions(analysis, estimate)
+        if regions and fits and not estimate.failure
+        else None,
         "objects": [
             each.summary() | withheld for each in estimate.objects if fits and not estimate.failure
         ],
@@ -94,6 +99,14 @@ def _contact_notes(analysis: Analysis) -> list[str]:
         f"Electrode {number} has a bad contact, which the model allows for."
         for number in np.flatnonzero(poor & (not analysis.verdict.causes)) + 1
     ]
+
+
+def _regions(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
+    draws = pooled(estimate.values or analysis.quantities.of(analysis.fit.mode))
+    values = statistics(np.stack([draws[f"region_{each}"].T for each in QUANTITIES], axis=1))
+    values[..., 1:] = values[..., 1:] if estimate.values else np.nan
+    assert analysis.quantities.regions is not None
+    return region_summary(analysis.quantities.regions.names, values)
 
 
 def _anomaly(analysis: Analysis, estimate: Estimate) -> dict[str, Any] | None:

@@ -1,0 +1,176 @@
+"""The intervals and the speed of a series.
+
+    python benchmarks/series.py flow     # the gas fraction of bubbly, annular and stratified flow
+    python benchmarks/series.py chest    # the change as a chest breathes in, point by point
+    python benchmarks/series.py still --prior edges    # the conductivity of one frame of a chest
+    python benchmarks/series.py speed    # frames a second, and memory as a recording grows
+
+Truths are simulated with quadratic elements on a finer mesh, with contacts that differ, 1% gain
+errors and 0.2% noise, for 16 electrodes and 208 adjacent readings.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from replicates import replicates
+from scipy.optimize import brentq
+from timing import eitbayes
+
+import eitbayes as eb
+from eitbayes.geometry.grid import Grid
+from eitbayes.study.rig import as_setup, protocol_of
+from eitbayes.study.simulate import measured, on_cells
+
+RIG = {
+    "electrodes": {"count": 16, "width": 0.01, "first_angle": 90, "direction": "clockwise"},
+    "protocol": {"drive": "adjacent", "current": 1e-3},
+}
+RADIUS, GAS = 0.05, 1e-3
+PIPE = RIG | {"body": {"shape": "disc", "radius": RADIUS, "depth": 0.1}}
+REGIMES = ("bubbly", "annular", "stratified")
+
+
+def record(rng, rig, fields, finer=2.3):
+    """One frame for each function from points to conductivity."""
+    setup = as_setup(rig)
+    mesh, protocol = setup.mesh(finer), protocol_of(setup, 16)
+    contacts = np.exp(rng.uniform(np.log(1e-4), np.log(5e-3)) + rng.normal(0, 0.3, 16))
+    model = eb.ForwardModel(mesh, protocol, contacts, order=2)
+    return measured(model.voltages([on_cells(f, mesh) for f in fields]), protocol, 0.002, 0.01, rng)
+
+
+def gas(rng, regime, fraction):
+    """A function from points, in radii, to whether they are gas."""
+    if regime == "annular":
+        centre = rng.uniform(-0.3, 0.3, 2) * (1 - np.sqrt(fraction))
+        return lambda points: np.sum((points - centre) ** 2, axis=1) < fraction
+    if regime == "stratified":
+        level = brentq(lambda y: np.arccos(y) - y * np.sqrt(1 - y**2) - np.pi * fraction, -1, 1)
+        tilt = rng.normal(0, 0.1)
+        return lambda points: points @ [np.sin(tilt), np.cos(tilt)] > level
+    radii = rng.uniform(0.05, 0.15, 400)
+    radii = np.sort(radii[np.cumsum(radii**2) < fraction + 0.01])[::-1]
+    radii, centres = radii * np.sqrt(fraction / np.sum(radii**2)), np.empty((0, 2))
+    for radius in radii:
+        tries = rng.uniform(-1, 1, (5000, 2))
+        gaps = np.linalg.norm(tries[:, None] - centres, axis=2) - radii[: len(centres)] - radius
+        room = np.minimum(gaps.min(axis=1, initial=1), 1 - radius - np.linalg.norm(tries, axis=1))
+        centres = np.vstack([centres, tries[np.minimum(room, 0.015).argmax()]])
+    return lambda points: np.any(
+        [np.sum((points - c) ** 2, axis=1) < r**2 for c, r in zip(centres, radii, strict=True)], 0
+    )
+
+
+def flow(seed):
+    """Two cases of each regime, as the frames of one recording."""
+    rng, regimes = np.random.default_rng([1, seed]), 2 * REGIMES
+    shapes = [gas(rng, regime, rng.uniform(0.05, 0.5)) for regime in regimes]
+    fields = [lambda p, inside=each: np.where(inside(p / RADIUS), GAS, 1.0) for each in shapes]
+    frames = record(rng, PIPE, [*fields, lambda points: np.ones(len(points))], finer=3.1)
+    result = eb.series(frames[:-1], PIPE, frames[-1])
+    points, found = Grid(result.mesh, 400).points / RADIUS, result.frames.regions[:, 0, 1].tolist()
+    return [[*row[:2], row[2](points).mean()] for row in zip(regimes, found, shapes, strict=True)]
+
+
+def chest_phantom(rng):
+    """A set-up, and a function from a breath's depth and points to conductivity."""
+    size = np.array([rng.uniform(0.28, 0.36), rng.uniform(0.2, 0.26)])
+    rig = RIG | {"body": {"shape": "chest", "size": size, "depth": 0.1}}
+    places = np.array([[-0.5, -0.05], [0.52, -0.1], [0.08, 0.4], [0, -0.65]])
+    axes = np.array([[0.3, 0.6], [0.28, 0.55], [0.2, 0.27], [0.1, 0.13]])
+    places, axes = places + rng.normal(0, 0.03, (4, 2)), axes * rng.uniform(0.85, 1.15, (4, 2))
+    ratios = np.array([0.4, 0.4, 2.0, 0.3]) * rng.uniform(0.8, 1.25, 4)  # lungs, heart and spine
+    breath = np.r_[-rng.uniform(0.05, 0.4, 2), rng.uniform(-0.03, 0.03), 0]
+
+    def conductivity(depth, points):
+        values = np.full(len(points), 0.3)
+        for place, own, ratio in zip(places, axes, ratios * (1 + depth * breath), strict=True):
+            values[np.sum(((2 * points / size - place) / own) ** 2, axis=1) < 1] = 0.3 * ratio
+        return values
+
+    return rig, conductivity
+
+
+def chest(seed):
+    rng = np.random.default_rng([1, seed])
+    rig, conductivity = chest_phantom(rng)
+    frames = record(rng, rig, [partial(conductivity, each) for each in (0, 0, 0.1, 0.5, 1)])
+    result = eb.series(frames, rig, reference=1)
+    probes = Grid(result.mesh, 16).points
+    found, true = result.at(probes, [5]), conductivity(1, probes) / conductivity(0, probes)
+    return float(np.mean((found["ratio_lower"] <= true) & (true <= found["ratio_upper"])))
+
+
+def still(prior, seed):
+    rng = np.random.default_rng([1, seed])
+    rig, conductivity = chest_phantom(rng)
+    data = record(rng, rig, [partial(conductivity, 0)])[0]
+    result = eb.reconstruct(data, rig, prior=prior, chains=8, draws=60)
+    probes = Grid(result.mesh, 16).points
+    found, true = result.at(probes, unconverged=True), conductivity(0, probes)
+    return float(np.mean((found["lower"] <= true) & (true <= found["upper"])))
+
+
+def report_flow(cases):
+    regimes, found, true = map(np.array, zip(*cases, strict=True))
+    covered = (found[:, 1] <= true) & (true <= found[:, 2])
+    groups = {"all": true > 0} | {name: regimes == name for name in REGIMES}
+    for name, each in (groups | {"under 20%": true < 0.2, "over 35%": true > 0.35}).items():
+        print(
+            f"{name:10} {each.sum():3} cases, {covered[each].mean():.1%} covered, "
+            f"{np.isnan(found[each, 0]).sum()} unanswered; as shares of the truth, "
+            f"bias {np.nanmean(found[each, 0] / true[each]) - 1:+.1%}, "
+            f"width {np.nanmedian((found[each, 2] - found[each, 1]) / true[each]):.0%}"
+        )
+
+
+def speed():
+    rng = np.random.default_rng(0)
+    rig, conductivity = chest_phantom(rng)
+    out, full = record(rng, rig, [partial(conductivity, each) for each in (0, 1)]).reshape(2, -1)
+    out, full = out[~np.isnan(out)], full[~np.isnan(out)]
+    with tempfile.TemporaryDirectory() as folder:
+        setup = Path(folder, "chest.toml")
+        setup.write_text(as_setup(rig | {"regions": {"lungs": "quadrants"}}).to_toml())
+        for count in (10_000, 100_000):
+            frames = out + np.sin(np.arange(count) / 8)[:, None] ** 2 * (full - out)
+            frames *= 1 + 0.002 * rng.standard_normal(frames.shape)
+            np.savetxt(Path(folder, "frames.csv"), frames, "%.6g", ",")
+            times = []
+            result = eb.series(frames, setup, 1, progress=lambda _, t=times: t.append(perf_counter()))
+            rate = count / (perf_counter() - times[1])
+            run = eitbayes(
+                "run", Path(folder, "frames.csv"), "--setup", setup, "--series", "--reference", 1,
+                "--out", Path(folder, str(count)),
+            )  # fmt: skip
+            print(
+                f"{count} frames, {result.summary['frames']['linearised']} linearised: "
+                f"{rate:.0f} a second after set-up. The command on a table: status {run.status}, "
+                f"{run.seconds:.1f} s, {run.megabytes:.0f} MB"
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("study", choices=["flow", "chest", "still", "speed"])
+    parser.add_argument("--replicates", type=int, help="[default: 35 of flow, and else 20]")
+    parser.add_argument("--prior", default="smooth")
+    parser.add_argument("--logs", default="benchmark-logs", help="delete it to start afresh")
+    options = parser.parse_args()
+    if options.study == "speed":
+        return speed()
+    function = {"flow": flow, "chest": chest, "still": partial(still, options.prior)}[options.study]
+    count = options.replicates or (35 if function is flow else 20)
+    runs = replicates(function, count, f"{options.logs}/{options.study} {options.prior}.jsonl")
+    if function is flow:
+        return report_flow([case for run in runs for case in run])
+    error = np.std(runs, ddof=1) / np.sqrt(count)
+    return print(f"{count} phantoms: {np.mean(runs):.1%} ± {error:.1%} of the probes are covered")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""One frame of a series under the nonlinear model: its mode, or draws of its posterior."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from eitbayes.arrays import Array, Mask
+from eitbayes.inference.change import ERROR_SHARES, Change, Diagonalised, Reducer
+from eitbayes.linalg.dense import whitener
+from eitbayes.model.fields import LogGaussianField
+from eitbayes.model.posterior import Posterior
+from eitbayes.model.predictor import Predictor
+from eitbayes.model.prior import Prior
+from eitbayes.results.linear import AMPLITUDES
+
+_STEP_LENGTHS = np.array([1.0, 0.75, 0.5, 0.35, 0.2, 0.1, 0.03, 0.0])
+_MOST_STEPS, _SETTLED = 40, 0.5  # the second in log density
+
+
+class FrameMode(NamedTuple):
+    """The mode, and the linear model about it."""
+
+    theta: Array
+    amplitude: float
+    model: Diagonalised
+    whitening: Array  # (seen, readings), of all errors in the compressed readings
+    readings: Array  # compressed
+    settled: bool
+
+
+def frame_mode(
+    reducer: Reducer, readings: Array, used: Mask, start: Array, share: float
+) -> FrameMode:
+    """Gauss–Newton steps for compressed `readings`, each with the amplitude and error refitted."""
+    change, theta, reducer = reducer.change, start, reducer.without(~used)
+    for _ in range(_MOST_STEPS):
+        predicted, slopes = change.linearised(theta)
+        readings = np.where(used, readings, predicted)
+        linear = (readings - predicted + slopes @ theta)[None]
+        near = ERROR_SHARES[np.abs(np.log(ERROR_SHARES / share)) < 1]
+        models = [reducer.diagonalised(slopes, each) for each in near]
+        model = max(models, key=lambda m: m.spectrum.log_evidence(linear @ m.projector.T)[0])
+        coordinates, before, share = linear @ model.projector.T, share, model.share
+        amplitude = AMPLITUDES[model.spectrum.amplitude(coordinates)[0]]
+        errors = (amplitude * model.error) ** 2
+        whitening = whitener(reducer.noise + reducer.covariance(errors)) @ reducer.matrix
+        step = model.spectrum.estimate(coordinates, amplitude)[0] - theta
+        tried = theta + _STEP_LENGTHS[:, None] * step
+        with np.errstate(all="ignore"):
+            residual = (readings - change.compressed(change.predicted(tried))) @ whitening.T
+        cost = np.sum(residual**2, axis=1) + np.sum(tried[:, 1:] ** 2, axis=1) / amplitude**2
+        theta, gain = tried[best := np.nanargmin(cost)], (cost[-1] - cost[best]) / 2
+        if gain < _SETTLED and (share == before or best == len(cost) - 1):
+            break
+    return FrameMode(theta, amplitude, model, whitening, readings, bool(gain < 10 * _SETTLED))
+
+
+def frame_posterior(change: Change, mode: FrameMode, modes: Array) -> tuple[Posterior, Array]:
+    """The posterior at the mode's amplitude and errors, and the scales from its θ to ours."""
+    old, scales = change.predictor, np.r_[1.0, np.full(len(mode.theta) - 1, mode.amplitude)]
+    median = float(old.body(old.start[None]).conductivity[0, 0])
+    prior = Prior(LogGaussianField(old.prior.basis, median, modes * scales))
+    slope = change.slope(change.predicted(mode.theta[None])[0])
+    weights = (mode.whitening * slope) @ change.readout.design @ change.readout.projection
+    likelihood = _Compressed(change, mode, weights)
+    return Posterior(Predictor(old.mesh, prior, old.nuisance), likelihood), scales
+
+
+@dataclass(frozen=True)
+class _Compressed:
+    """A likelihood that is Gaussian in the compressed readings."""
+
+    change: Change
+    mode: FrameMode
+    weights: Array
+    has_gradient = True
+
+    def log_density(self, packed: Array) -> Array:
+        return self.with_gradient(packed)[0]
+
+    def with_gradient(self, packed: Array) -> tuple[Array, Array]:
+        readout, whitening = self.change.readout, self.mode.whitening
+        readings = readout.read(packed)
+        residual = (self.mode.readings - self.change.compressed(readings)) @ whitening.T
+        by_readings = residual @ whitening * self.change.slope(readings)
+        return -np.sum(residual**2, axis=1) / 2, by_readings @ readout.design @ readout.projection

@@ -1,0 +1,57 @@
+"""The page of a series, and its words."""
+
+import base64
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+
+from eitbayes.figures import series as figures
+from eitbayes.report.page import CHART_FRAME, MAP_FRAME, picture, template
+from eitbayes.report.series_text import finding, headline
+from eitbayes.results.series import PIXELS, SeriesRecord
+
+_MOST_FRAMES = 1500  # on the slider, which keeps the page to about 2 MB
+_CURVES_FRAME, _CURVES_INCHES = (0.075, CHART_FRAME[1], 0.915, 0.74), (10.0, 3.3)
+
+
+def render(result: SeriesRecord) -> str:
+    """The report's HTML."""
+    return template("series.html").render(
+        result=result, summary=result.summary, settings=result.settings, figures=figures,
+        headline=headline(result), finding=finding(result), image=picture(result, MAP_FRAME),
+        chart=picture(result, _CURVES_FRAME, _CURVES_INCHES), frame=_CURVES_FRAME,
+        film=_film(result) if result.has_answer else None,
+    )  # fmt: skip
+
+
+def _film(result: SeriesRecord) -> dict[str, Any]:
+    """The frames of the slider, one byte a pixel, and the empty picture that they go into."""
+    shown = slice(None, None, -(-len(result.numbers) // _MOST_FRAMES))
+    stack = result.stacks(PIXELS, result.numbers[shown])["change"]
+    inside = ~np.isnan(stack).all(axis=0)
+    reach = float(np.nanquantile(np.abs(stack), 0.998)) or 1.0
+    levels = np.nan_to_num(np.clip(128 + 127 * stack[:, inside] / reach, 1, 255).round())
+    places = []
+
+    def surround(_: SeriesRecord, ax: Any) -> None:
+        figures.signed(result, ax, (-reach, reach), 0 * stack[0], "")
+        ax.apply_aspect()
+        left, right, bottom, top = ax.images[0].get_extent()
+        to_figure = ax.transData + ax.figure.transFigure.inverted()
+        places.extend(to_figure.transform([(left, top), (right, bottom)]).ravel().tolist())
+        ax.images[0].remove()
+
+    return {
+        "surround": picture(result, MAP_FRAME, transparent=True)(surround),
+        "place": places,
+        "data": {
+            "pixels": PIXELS,
+            "inside": np.flatnonzero(inside).tolist(),
+            "levels": base64.b64encode(levels.astype(np.uint8).tobytes()).decode(),
+            "colours": colormaps["RdBu_r"](np.arange(256), bytes=True).ravel().tolist(),
+            "frames": result.numbers[shown].tolist(),
+            "last": int(result.numbers[-1]),
+            "rate": result.settings["rate"],
+        },
+    }

@@ -1,0 +1,138 @@
+"""What the results of one frame and of a series have in common."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from eitbayes.arrays import Array, finite_array
+from eitbayes.errors import InputError, MisfitError, NoAnswerError
+from eitbayes.geometry.basis import Basis
+from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.mesh import Mesh
+
+FORMAT_VERSION = 1
+RESULT_FILE = "result.nc"
+MAX_PIXELS = 2048
+
+
+def read_tree(path: str | Path) -> xr.DataTree:
+    """Read a result.nc, or the folder that holds one."""
+    file = Path(path, RESULT_FILE) if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise InputError(f"{file}: expected the result of a run, found no such file")
+    try:
+        with xr.open_datatree(file, engine="h5netcdf") as stored:
+            tree = stored.load()
+        version = int(tree.attrs["format_version"])
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(
+            f"{file}: expected the result of a run, found a damaged or foreign file ({error})"
+        ) from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{file}: found format {version}, expected {FORMAT_VERSION}. Upgrade eitbayes"
+        )
+    return tree
+
+
+def geometry_variables(mesh: Mesh, basis: Basis) -> dict[str, Any]:
+    """The variables of `constant_data` from which `Stored` rebuilds both."""
+    owner = np.repeat(np.arange(len(mesh.electrodes)), [len(each) for each in mesh.electrodes])
+    metres = {"units": "m"}
+    return {
+        "nodes": (("node", "axis"), mesh.nodes, metres | mesh.sides),
+        "cells": (("cell", "corner"), mesh.cells),
+        "facets": (("facet", "facet_corner"), np.concatenate(mesh.electrodes)),
+        "facet_electrode": ("facet", owner),
+        "depth": ((), mesh.depth, metres),
+        "basis_nodes": (("basis_node", "axis"), basis.nodes, metres),
+        "basis_cells": (("basis_cell", "corner"), basis.cells),
+        "basis_is_linear": ((), int(basis.linear)),
+    }
+
+
+class Stored:
+    """`tree` is an xarray DataTree, one level deep."""
+
+    default_pixels = 256
+
+    def __init__(self, tree: xr.DataTree):
+        self.tree = tree
+        self.summary: dict[str, Any] = json.loads(tree.attrs["summary"])
+        self.settings: dict[str, Any] = json.loads(tree.attrs["settings"])
+
+    @property
+    def units(self) -> str:
+        """Of the conductivity: "S/m", "S" (conductivity times an unknown depth) or "relative"."""
+        return self.summary["units"]
+
+    @property
+    def converged(self) -> bool | None:
+        """Whether the draws converged. None for a MAP or Laplace result whose optimum was found."""
+        return self.summary["converged"]
+
+    @property
+    def fits(self) -> bool:
+        """Whether the model could have produced the readings."""
+        return self.summary["fits"]
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether the images can be trusted."""
+        return self.fits and self.converged is not False
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        """The forward mesh."""
+        nodes, cells, facets, owner, depth = self.arrays(
+            "constant_data", "nodes", "cells", "facets", "facet_electrode", "depth"
+        )
+        mesh = Mesh(nodes, cells, [facets[owner == each] for each in np.unique(owner)], depth)
+        named = self.tree["constant_data"]["nodes"].attrs
+        mesh.sides = {side: name for side, name in named.items() if side != "units"}
+        return mesh
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The functions whose coefficients `conductivity` holds."""
+        nodes, cells, linear = self.arrays(
+            "constant_data", "basis_nodes", "basis_cells", "basis_is_linear"
+        )
+        return Basis(nodes, cells, bool(linear))
+
+    def arrays(self, group: str, *names: str) -> list[Any]:
+        """The values of some variables of one group."""
+        return [self.tree[group][name].values for name in names]
+
+    def require_answer(self, unconverged: bool = False) -> None:
+        """Raise NoAnswerError unless the model fits and, if not waived, the run converged."""
+        if not self.fits:
+            raise MisfitError("the model does not fit the readings, so there is no image")
+        if self.converged is False and not unconverged:
+            raise NoAnswerError(
+                "the run did not converge, so its images cannot be trusted. Run it again with a "
+                "larger --max-time, or pass --unconverged (unconverged=True) to see them anyway"
+            )
+
+    def _grid(self, pixels: int) -> Grid:
+        if pixels not in range(2, MAX_PIXELS + 1):
+            raise InputError(f"pixels: expected a whole number, 2 to {MAX_PIXELS}, found {pixels}")
+        return Grid(self.mesh, pixels)
+
+    def _points(self, points: ArrayLike) -> Array:
+        places = np.atleast_2d(finite_array(points, "points"))
+        if places.shape[1:] != (self.mesh.dimension,) or len(places) == 0:
+            raise InputError(
+                f"points: expected shape (P, {self.mesh.dimension}), found {places.shape}"
+            )
+        # A point on a round wall lies just outside the mesh's polygon.
+        centre = self.mesh.bounding_cube[0]
+        inside = self.mesh.contains(places) | self.mesh.contains(centre + 0.99 * (places - centre))
+        if not inside.all():
+            raise InputError(f"points: {places[~inside][0]} m lies outside the body")
+        return places

@@ -1,0 +1,34 @@
+"""From a set-up's [regions] to weights on the points where conductivity is known."""
+
+import numpy as np
+from scipy import sparse
+
+from eitbayes.arrays import Array
+from eitbayes.geometry.basis import Basis
+from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.mesh import Mesh
+from eitbayes.results.regions import Regions
+from eitbayes.setup.regions import Phase, memberships
+from eitbayes.setup.schema import Setup
+
+_FINE, _COARSE = 160, 48  # pixels across
+
+
+def regions_on_basis(setup: Setup | None, mesh: Mesh, basis: Basis) -> Regions:
+    """Over the coefficients of `basis`."""
+    points = Grid(mesh, _FINE).points
+    return _regions(setup, mesh, points, basis.at(points))
+
+
+def regions_on_grid(setup: Setup, mesh: Mesh) -> tuple[Regions, Array]:
+    """Over points (P, d), which are given too. They serve any prior."""
+    points = Grid(mesh, _COARSE).points
+    return _regions(
+        setup, mesh, points, sparse.diags_array(np.ones(len(points)), format="csr")
+    ), points
+
+
+def _regions(setup: Setup | None, mesh: Mesh, points: Array, shares: sparse.csr_array) -> Regions:
+    phase = setup.phase if setup else Phase()
+    inside = memberships(setup.regions if setup else {}, mesh, points)
+    return Regions.of(inside, shares, phase.rule, phase.threshold)
