@@ -67,7 +67,7 @@ def gas(rng, regime, fraction):
 
 def flow(seed):
     """Two cases of each regime, as the frames of one recording."""
-    rng, regimes = np.random.default_rng([1, seed]), 2 * REGIMES
+    rng, regimes = np.random.default_rng([3, seed]), 2 * REGIMES
     shapes = [gas(rng, regime, rng.uniform(0.05, 0.5)) for regime in regimes]
     fields = [lambda p, inside=each: np.where(inside(p / RADIUS), GAS, 1.0) for each in shapes]
     frames = record(rng, PIPE, [*fields, lambda points: np.ones(len(points))], finer=3.1)
@@ -96,7 +96,7 @@ def chest_phantom(rng):
 
 
 def chest(seed):
-    rng = np.random.default_rng([1, seed])
+    rng = np.random.default_rng([3, seed])
     rig, conductivity = chest_phantom(rng)
     frames = record(rng, rig, [partial(conductivity, each) for each in (0, 0, 0.1, 0.5, 1)])
     result = eb.series(frames, rig, reference=1)
@@ -106,7 +106,7 @@ def chest(seed):
 
 
 def still(prior, seed):
-    rng = np.random.default_rng([1, seed])
+    rng = np.random.default_rng([3, seed])
     rig, conductivity = chest_phantom(rng)
     data = record(rng, rig, [partial(conductivity, 0)])[0]
     result = eb.reconstruct(data, rig, prior=prior, chains=8, draws=60)
@@ -137,21 +137,21 @@ def speed():
         setup = Path(folder, "chest.toml")
         setup.write_text(as_setup(rig | {"regions": {"lungs": "quadrants"}}).to_toml())
         for count in (10_000, 100_000):
-            frames = out + np.sin(np.arange(count) / 8)[:, None] ** 2 * (full - out)
-            frames *= 1 + 0.002 * rng.standard_normal(frames.shape)
-            np.savetxt(Path(folder, "frames.csv"), frames, "%.6g", ",")
-            times = []
-            result = eb.series(frames, setup, 1, progress=lambda _, t=times: t.append(perf_counter()))
-            rate = count / (perf_counter() - times[1])
+            with Path(folder, f"{count}.csv").open("w") as file:
+                for block in np.arange(count).reshape(-1, 1000, 1):
+                    frames = out + np.sin(block / 8) ** 2 * (full - out)
+                    np.savetxt(file, frames * rng.normal(1, 0.002, frames.shape), "%.6g", ",")
             run = eitbayes(
-                "run", Path(folder, "frames.csv"), "--setup", setup, "--series", "--reference", 1,
+                "run", file.name, "--setup", setup, "--series", "--reference", 1,
                 "--out", Path(folder, str(count)),
             )  # fmt: skip
             print(
-                f"{count} frames, {result.summary['frames']['linearised']} linearised: "
-                f"{rate:.0f} a second after set-up. The command on a table: status {run.status}, "
-                f"{run.seconds:.1f} s, {run.megabytes:.0f} MB"
+                f"{count} frames: status {run.status}, {run.seconds:.1f} s, {run.megabytes:.0f} MB"
             )
+        times, frames = [], np.loadtxt(Path(folder, "10000.csv"), delimiter=",")
+        result = eb.series(frames, setup, 1, progress=lambda _: times.append(perf_counter()))
+        rate = len(frames) / (perf_counter() - times[1])
+        print(f"{result.summary['frames']}: {rate:.0f} frames a second after set-up")
 
 
 def main():

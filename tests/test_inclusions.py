@@ -70,7 +70,7 @@ def faint_object():
     clean = eb.ForwardModel(MESH, PROTOCOL, 0.01, 2).voltages(np.where(near, 0.05, 1.0))
     posterior = eb.posterior(
         clean, MESH, protocol=PROTOCOL, contact_impedance=0.01,
-        prior={"kind": "inclusions", "background": 1.0}, noise=(0.11 * clean) ** 2,
+        prior={"kind": "inclusions", "background": 1.0}, noise=(0.3 * clean) ** 2,
     )._posterior  # fmt: skip
     rng, own = np.random.default_rng(0), posterior.prior.parameterisation
     theta = np.concatenate([draw_prior(posterior.prior, 2000, rng) for _ in range(20)])

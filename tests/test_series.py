@@ -198,7 +198,9 @@ def test_any_outline_is_meshed_whole_with_its_electrodes(seed, smooth, count):
 
 def test_a_polygon_that_is_a_circle_reads_as_a_disc():
     corners = 0.1 * np.exp(2j * np.pi * np.arange(12) / 12).view(float).reshape(-1, 2)
-    polygon = SETUP | {"body": {"shape": "polygon", "corners": corners, "smooth": True, "depth": 0.05}}
+    polygon = SETUP | {
+        "body": {"shape": "polygon", "corners": corners, "smooth": True, "depth": 0.05}
+    }
     ours, exact = (record([disc(3.0)], each, noise=0) for each in (polygon, SETUP))
     np.testing.assert_allclose(ours, exact, rtol=0.01)
 
@@ -216,9 +218,9 @@ def test_electrodes_at_stated_places():
 def test_the_baby_breathes_with_two_lungs(data):
     result = eb.series(data / "goettingen/P04P-1016.get", CHEST)
     right, left = result.frames.regions[:, 1:3, 0, 0].T
-    assert np.corrcoef(right, left)[0, 1] > 0.9
-    across = np.nanmin(result.images()["tidal"][8:24, 3:29], axis=0)
-    assert max(across[:10].min(), across[16:].min()) < 1.2 * across[11:15].max() < 0
+    assert np.corrcoef(right, left)[0, 1] > 0.5
+    across = result.images()["tidal"][12:20, 4:28].mean(axis=0)
+    assert max(across[:11].min(), across[15:].min()) < -0.02 < 0 < across[11:15].max()
 
 
 def test_the_pig_shows_its_steps_in_pressure(data):

@@ -5,23 +5,27 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array, Mask, rms
 from eitbayes.inference.instrument import estimate_instrument
+from eitbayes.model.fields import LogGaussianField
 from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.predictor import Predictor
+from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
 from eitbayes.results.linear import LinearModel, Spectrum
 
-DRAWS = 512
+DRAWS = 400
 # The model's error in a reading, as a share of the change that the prior expects of it.
-ERROR_SHARES = np.geomspace(0.01, 0.64, 7)
+_ERROR_SHARES = np.geomspace(0.01, 0.64, 7)
 _NOISE_FACTORS = (1.0, 2.0, 4.0, 10.0, 30.0)  # Slow drift does not show between two frames.
 _FLOOR = 0.3  # of the median reading; below it, readings change by differences and not ratios
 _LEVEL_VARIANCE = 9.0
 _LEAST_NOISE, _DROWNING = 2e-5, 10.0  # of a reading
 _CONTACT_DRIFT = 10.0  # times that of the gains
-_DISTORTION = (0.05, 0.3)
+_TANK_MISFIT, _WORST_MISFIT = 0.05, 0.25
+_SKIN, _MOVEMENT = 0.015, 20.0  # of the body's width, and in amplitudes for each of misfit
 
 
 class Diagonalised(NamedTuple):
@@ -55,6 +59,13 @@ class Change:
         uniform = readout.read(packed)
         least = _LEAST_NOISE * np.hypot(uniform, rms(uniform) / 10)
         return cls(predictor, readout, reference, uniform, GaussianNoise(least**2))
+
+    def under(self, field: type[LogGaussianField], modes: Array) -> Self:
+        """The same readings, for a field with these `modes` (coefficient, parameter)."""
+        old = self.predictor
+        median = float(old.body(old.start[None]).conductivity[0, 0])
+        prior = Prior(field(old.prior.basis, median, modes))
+        return replace(self, predictor=Predictor(old.mesh, prior, old.nuisance))
 
     @property
     def floor(self) -> float:
@@ -108,10 +119,33 @@ class Change:
         return replace(self, noise=GaussianNoise(share * found.own, sparse.hstack(shared, "csr")))
 
     @property
+    def misfit(self) -> float:
+        """How far the reference is from a uniform body, as a share of a reading."""
+        return min(rms(self.compressed(self.reference) / self.size), _WORST_MISFIT)
+
+    @property
     def distortion(self) -> float:
         """The less uniform the reference, the less sure the size of a change in each place."""
-        misfit = rms(self.compressed(self.reference) / self.size)
-        return min(_DISTORTION[0] + misfit, _DISTORTION[1])
+        return _TANK_MISFIT + 1.6 * self.misfit
+
+    @property
+    def error_shares(self) -> Array:
+        """Those worth trying. An image can mimic a wrong body's error, and so hide it."""
+        return _ERROR_SHARES[self.misfit < 1.6 * _ERROR_SHARES]
+
+
+def with_moving_wall(change: Change, modes: Array) -> tuple[Change, Array]:
+    """With more `modes`, for the model alone, if the body is far from uniform.
+
+    Such a body is alive or yields, and a wall that moves reads like a change in a thin skin.
+    """
+    old, mesh = change.predictor, change.predictor.mesh
+    points, wall = old.prior.basis.points, mesh.nodes[mesh.boundary].mean(axis=1)
+    skin = ~mesh.contains(points) | (KDTree(wall).query(points)[0] < _SKIN * mesh.bounding_cube[1])
+    if (strength := _MOVEMENT * (change.misfit - _TANK_MISFIT)) <= 0:
+        return change, modes
+    modes = np.column_stack([modes, strength * np.eye(len(points))[:, skin]])
+    return change.under(LogGaussianField, modes), modes
 
 
 class Reducer:
@@ -146,14 +180,15 @@ class Reducer:
 
     def best_for(self, slopes: Array, frames: Array) -> tuple["Reducer", Diagonalised]:
         """The noise and share of error that best explain compressed frames (frame, readings)."""
-        models = [self.diagonalised(slopes, share) for share in ERROR_SHARES]
+        shares = self.change.error_shares
+        models = [self.diagonalised(slopes, share) for share in shares]
         evidence = [
             [each.spectrum.log_evidence(frames @ each.projector.T, factor).sum() for each in models]
             for factor in _NOISE_FACTORS
         ]
         factor, share = np.unravel_index(np.argmax(evidence), np.shape(evidence))
         reducer = Reducer(self.change, _NOISE_FACTORS[factor])
-        return reducer, reducer.diagonalised(slopes, ERROR_SHARES[share])
+        return reducer, reducer.diagonalised(slopes, shares[share])
 
     def simulations(self, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Draws of θ with a level of 0, of standard normal errors, and of the noise."""

@@ -8,7 +8,7 @@ from eitbayes.inference.uniform import involving
 
 # A breach of reciprocity as a share of a reading, and how far it stands out among the electrodes.
 _BREACH, _ALONE = 0.03, 2.4
-_DEAD = 0.25  # of what the other electrodes read
+_DEAD = 0.25  # of what the fourth weakest electrode reads
 _EXTRA_RESISTANCE = 0.3  # of an electrode's usual one
 
 
@@ -39,7 +39,7 @@ class ContactWatch:
             [
                 breach / np.maximum(_ALONE * np.median(breach, axis=1, keepdims=True), _BREACH),
                 _DEAD
-                * np.median(reads, axis=1, keepdims=True)
+                * np.sort(np.where(self._mean.any(axis=0), reads, np.inf), axis=1)[:, 3:4]
                 / (reads + 1e-12)
                 * self._mean.any(axis=0),
                 resistance / np.maximum(_EXTRA_RESISTANCE, 2 * _ALONE * third),

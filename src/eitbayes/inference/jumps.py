@@ -19,7 +19,8 @@ from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
 from eitbayes.montecarlo.metric import Metric, Patchwork
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
-_ROUNDS = (2, 8)  # of jumps after each trajectory: if the number of objects is sure, and if not
+# Jumps after each trajectory: if the number of objects is sure, seldom differs, or often does.
+_ROUNDS, _OFTEN = (2, 8, 20), 0.03
 # How often each move is tried, against a birth's 1. A certain object seldom dies.
 _JUMP_WEIGHT, _CERTAIN_WEIGHT = 1.0, 0.03
 _WALK_LENGTHS = (0.03, 1.0)
@@ -60,7 +61,8 @@ class Jumping(Hamiltonian):
                 old = old._replace(centre=centre, metric=metric.corrected_by(own[:, columns]))
             charts.append(old)
         atlas = Atlas(posterior, [*self._new_charts(positions), *charts])
-        unsure = atlas.has_rivals or bool(np.ptp(_counts(draws)))
+        differing = 1 - np.bincount(_counts(draws)).max() / len(draws)
+        unsure = int(atlas.has_rivals or differing > 0) + int(correct and differing > _OFTEN)
         kernel = replace(self, atlas=atlas, metric=patchwork(atlas), rounds=_ROUNDS[unsure])
         return kernel, kernel.state(atlas.arranged(state.position)[0])
 

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from eitbayes.arrays import Array, Mask
-from eitbayes.inference.change import ERROR_SHARES, Change, Diagonalised, Reducer
+from eitbayes.inference.change import Change, Diagonalised, Reducer
 from eitbayes.linalg.dense import whitener
-from eitbayes.model.fields import LogGaussianField
+from eitbayes.model.fields import SteepField
 from eitbayes.model.posterior import Posterior
-from eitbayes.model.predictor import Predictor
-from eitbayes.model.prior import Prior
 from eitbayes.results.linear import AMPLITUDES
 
 _STEP_LENGTHS = np.array([1.0, 0.75, 0.5, 0.35, 0.2, 0.1, 0.03, 0.0])
+_FIRST_SHARE = 0.08
 _MOST_STEPS, _SETTLED = 40, 0.5  # the second in log density
 
 
@@ -29,16 +28,15 @@ class FrameMode(NamedTuple):
     settled: bool
 
 
-def frame_mode(
-    reducer: Reducer, readings: Array, used: Mask, start: Array, share: float
-) -> FrameMode:
+def frame_mode(reducer: Reducer, readings: Array, used: Mask, start: Array) -> FrameMode:
     """Gauss–Newton steps for compressed `readings`, each with the amplitude and error refitted."""
     change, theta, reducer = reducer.change, start, reducer.without(~used)
+    share = max(_FIRST_SHARE, change.error_shares[0])
     for _ in range(_MOST_STEPS):
         predicted, slopes = change.linearised(theta)
         readings = np.where(used, readings, predicted)
         linear = (readings - predicted + slopes @ theta)[None]
-        near = ERROR_SHARES[np.abs(np.log(ERROR_SHARES / share)) < 1]
+        near = change.error_shares[np.abs(np.log(change.error_shares / share)) < 1]
         models = [reducer.diagonalised(slopes, each) for each in near]
         model = max(models, key=lambda m: m.spectrum.log_evidence(linear @ m.projector.T)[0])
         coordinates, before, share = linear @ model.projector.T, share, model.share
@@ -58,13 +56,11 @@ def frame_mode(
 
 def frame_posterior(change: Change, mode: FrameMode, modes: Array) -> tuple[Posterior, Array]:
     """The posterior at the mode's amplitude and errors, and the scales from its θ to ours."""
-    old, scales = change.predictor, np.r_[1.0, np.full(len(mode.theta) - 1, mode.amplitude)]
-    median = float(old.body(old.start[None]).conductivity[0, 0])
-    prior = Prior(LogGaussianField(old.prior.basis, median, modes * scales))
+    scales = np.r_[1.0, np.full(len(mode.theta) - 1, mode.amplitude)]
     slope = change.slope(change.predicted(mode.theta[None])[0])
     weights = (mode.whitening * slope) @ change.readout.design @ change.readout.projection
     likelihood = _Compressed(change, mode, weights)
-    return Posterior(Predictor(old.mesh, prior, old.nuisance), likelihood), scales
+    return Posterior(change.under(SteepField, modes * scales).predictor, likelihood), scales
 
 
 @dataclass(frozen=True)

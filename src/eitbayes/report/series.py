@@ -12,7 +12,7 @@ from eitbayes.report.series_text import finding, headline
 from eitbayes.results.series import PIXELS, SeriesRecord
 
 _MOST_FRAMES = 1500  # on the slider, which keeps the page to about 2 MB
-_CURVES_FRAME, _CURVES_INCHES = (0.075, CHART_FRAME[1], 0.915, 0.74), (10.0, 3.3)
+_CURVES_FRAME, _CURVES_INCHES = (0.09, CHART_FRAME[1], 0.9, 0.74), (10.0, 3.3)
 
 
 def render(result: SeriesRecord) -> str:

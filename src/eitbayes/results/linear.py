@@ -14,6 +14,8 @@ from eitbayes.arrays import Array, Indices
 from eitbayes.results.objects import INTERVAL
 
 AMPLITUDES = np.geomspace(3e-4, 3.0, 41)  # standard deviations of the field's log conductivity
+# Real changes have edges, and so more of the detail that no reading sees than a smooth field has.
+_SHARPER = 1.6
 LEVEL_ERROR = 0.01  # of an even change, since the contacts that do not follow it are not exact
 
 
@@ -60,7 +62,7 @@ class LinearModel(NamedTuple):
 
         The first is common to similar frames. The second is due to the noise.
         """
-        unseen = self.theta - self.spectrum.estimate(self.signal, amplitude, noise)
+        unseen = _SHARPER * (self.theta - self.spectrum.estimate(self.signal, amplitude, noise))
         noisy = self.spectrum.estimate(self.noise, amplitude, noise)
         return self.modes @ (amplitude * unseen.T), self.modes @ (np.sqrt(noise) * noisy.T)
 
