@@ -41,11 +41,11 @@ OTHER = [
     ("pyeidors", "tables/2026-03-14-21-38-31_1_10.00_55uA_1000Hz.csv", None, [(C, 0, 0.015)]),
     ("semicolons", "tables/Vobj1.csv", "v_ref.csv", [(R, 0, 0)]),
 ]
+# The centre and half axes of an ellipse well inside each tissue, and its stated conductivity.
 CHEST = {
-    "heart": [0.005, -0.07],
-    "lung": [-0.08, 0.02],
-    "other lung": [0.08, 0.02],
-    "saline": [0, 0.135],
+    "heart": ([0.0, -0.07], [0.022, 0.022], 0.75),
+    "lung": ([-0.075, 0.02], [0.028, 0.06], 0.24),
+    "other lung": ([0.075, 0.02], [0.028, 0.06], 0.24),
 }
 
 
@@ -91,6 +91,14 @@ def compare(objects, truth):
     )
 
 
+def tissues(result):
+    square = np.indices((21, 21)).reshape(2, -1).T / 10 - 1
+    disc = square[np.linalg.norm(square, axis=1) <= 1]
+    for name, (centre, axes, stated) in CHEST.items():
+        values = result.at(centre + axes * disc)["mean"]
+        yield f"; {name} {values.mean():.3f}, rms error {np.sqrt(np.mean((values - stated) ** 2)):.3f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
@@ -115,11 +123,7 @@ def main():
                 summary = json.loads(Path(out, "summary.json").read_text())
                 found = compare(summary["objects"], truth)
                 if "act3" in file.parts:
-                    values = eb.Result.open(out).at(list(CHEST.values()))
-                    for name, *numbers in zip(
-                        CHEST, *map(values.get, ("mean", "lower", "upper")), strict=True
-                    ):
-                        found += "; {} {:.2f} [{:.2f}, {:.2f}]".format(name, *numbers)
+                    found += "".join(tissues(eb.Result.open(out)))
             print(
                 f"{group:13} {'/'.join(file.parts[-2:])[:24]:24} status {run.status} "
                 f"{run.seconds:5.1f} s "

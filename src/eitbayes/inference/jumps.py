@@ -20,9 +20,10 @@ from eitbayes.montecarlo.metric import Metric, Patchwork
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
 # Jumps after each trajectory: if the number of objects is sure, seldom differs, or often does.
-_ROUNDS, _OFTEN = (2, 8, 20), 0.03
+_ROUNDS, _OFTEN = (2, 6, 10), 0.03
 # How often each move is tried, against a birth's 1. A certain object seldom dies.
 _JUMP_WEIGHT, _CERTAIN_WEIGHT = 1.0, 0.03
+_LOG_STEP_FACTORS = ([0.0, 0.22, 1.0], np.log([0.025, 0.6, 1.25]))  # at these quantiles
 _WALK_LENGTHS = (0.03, 1.0)
 _ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS, _SETTLING_STEPS = 30, 8, 4, 20
 _MOST_CHARTS, _MOST_STEPS = 10, 48
@@ -35,7 +36,6 @@ class Jumping(Hamiltonian):
 
     atlas: Atlas = field(kw_only=True)
     rounds: int = _ROUNDS[1]
-    jitter, acceptance = (0.25, 1.3), 0.76
 
     def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
         """Advance every chain by one trajectory, and then try the jumps."""
@@ -43,6 +43,10 @@ class Jumping(Hamiltonian):
         jump = in_blocks(partial(_jump, self.atlas, self.rounds), self.mapper)
         position = jump(np.array(rngs), *transition.state[:2])
         return transition._replace(state=self.state(position))
+
+    def step_factors(self, rng: Generator, count: int) -> Array:
+        """Some are tiny, since a chain can be pressed against a wall: a thin part that leaks."""
+        return np.exp(np.interp(rng.random(count), *_LOG_STEP_FACTORS))
 
     def retuned(
         self, state: State, positions: Array, curvature: Curvature | None, correct: bool

@@ -142,9 +142,10 @@ class SeriesSolver:
             failed[at] = self._nonlinear(theta[at], AMPLITUDES[each], field[at], *sds)
         misfit = self._misfit(compressed - theta @ self.found.slopes.T)
         failed |= (electrode > 0) | missing.any(axis=1) | np.isnan(level)
+        path = np.where(failed, Path.NONLINEAR, Path.LINEARISED)
         return Frames(
             coordinates.astype(np.float32), level, grade.astype(np.int8),
-            np.where(failed, Path.NONLINEAR, Path.LINEARISED).astype(np.int8), electrode.astype(np.int16),
+            path.astype(np.int8), electrode.astype(np.int16),
             misfit.astype(np.float32), regions.astype(np.float32), own_noise.astype(np.float32),
         )  # fmt: skip
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -24,6 +24,7 @@ from eitbayes.montecarlo.parallel import Mapper, in_blocks
 Curvature = Callable[[Array], Array]  # (parameter,) -> a positive definite negative Hessian
 
 _CURVATURE_POINTS = 16
+_STEP_JITTER = (0.6, 1.2)
 _DIVERGENT_ENERGY = 1000.0
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -50,9 +51,6 @@ class Hamiltonian:
     duration: float
     max_steps: int = 256
     mapper: Mapper = field(default=map)
-    # Random factors on the step let a chain leave a place that is too curved for the usual one.
-    jitter: ClassVar[tuple[float, float]] = (0.6, 1.2)
-    acceptance: ClassVar[float] = 0.8  # that warm-up aims for
 
     def state(self, position: Array) -> State:
         """The state of chains at `position` (chain, parameter)."""
@@ -67,7 +65,7 @@ class Hamiltonian:
         # An even spread of lengths avoids resonance, and needs no shared random stream.
         length = self.duration * (0.4 + 1.2 * (iteration * _GOLDEN_RATIO % 1))
         steps = int(np.clip(np.ceil(length / np.median(self.step_size)), 1, self.max_steps))
-        step_size = self.step_size * draw_rows(rngs, len(state.position), self._factors)
+        step_size = self.step_size * draw_rows(rngs, len(state.position), self.step_factors)
         region, metric = self.metric.region(state.position), self.metric
         first = metric.times(normal_like(rngs, state.position), lambda m: m.whitening, region)
         integrate = partial(leapfrog, self.target, metric, steps)
@@ -106,8 +104,9 @@ class Hamiltonian:
         metric = metric.corrected_by(np.concatenate(positions)) if correct else metric
         return replace(self, metric=metric), state
 
-    def _factors(self, rng: Generator, count: int) -> Array:
-        return rng.uniform(*self.jitter, count)
+    def step_factors(self, rng: Generator, count: int) -> Array:
+        """Random ones let a chain leave a place that is too curved for the usual step."""
+        return rng.uniform(*_STEP_JITTER, count)
 
 
 def leapfrog(

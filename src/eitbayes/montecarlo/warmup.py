@@ -12,6 +12,7 @@ from eitbayes.progress import Progress, Status, silent
 # Iterations between updates of the metric. Many chains tune in few iterations.
 _WINDOWS = (12, 10, 14, 14)
 _DESCENT_STEPS = 6
+_ACCEPTANCE = 0.8
 # A round Gaussian has this straightness after two fifths of an orbit.
 _STRAIGHTNESS = 0.3
 _EXCLUDED = 0.4  # the share of trajectories that may end outside the support
@@ -60,9 +61,7 @@ def warm_up(
 def _nudge(kernel: Hamiltonian, transition: Transition, rate: float) -> Hamiltonian:
     acceptance, excluded = transition.info.acceptance, transition.excluded
     # Leaving the support calls for a shorter trajectory, not for a finer step.
-    step_size = kernel.step_size * np.exp(
-        rate * np.mean((acceptance - kernel.acceptance) * ~excluded)
-    )
+    step_size = kernel.step_size * np.exp(rate * np.mean((acceptance - _ACCEPTANCE) * ~excluded))
     # Weighted by acceptance, since a failed trajectory says nothing of how far to go.
     longer = np.mean(acceptance * (transition.straightness - _STRAIGHTNESS))
     duration = kernel.duration * np.exp(rate * min(longer, _EXCLUDED - excluded.mean()))
