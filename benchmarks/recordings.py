@@ -96,7 +96,8 @@ def tissues(result):
     disc = square[np.linalg.norm(square, axis=1) <= 1]
     for name, (centre, axes, stated) in CHEST.items():
         values = result.at(centre + axes * disc)["mean"]
-        yield f"; {name} {values.mean():.3f}, rms error {np.sqrt(np.mean((values - stated) ** 2)):.3f}"
+        error = np.sqrt(np.mean((values - stated) ** 2))
+        yield f"; {name} {values.mean():.3f}, rms error {error:.3f}"
 
 
 def main():

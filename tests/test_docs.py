@@ -27,6 +27,13 @@ def test_the_python_page(tmp_path, monkeypatch):
     assert names["best"].arrays("map", "parameters")[0] == pytest.approx([0.1, 0.02], rel=0.3)
 
 
+def test_the_series_page():
+    names = {}
+    exec("\n".join(blocks("series.md", "python")), names)
+    pyplot.close("all")
+    assert names["curves"]["mean"][1] == pytest.approx(0.25, rel=0.1)
+
+
 def test_the_setup_and_phantom_files():
     setup, phantom = map(tomllib.loads, blocks("setup.md", "toml"))
     assert len(eb.reconstruct(eb.simulate(phantom, setup)[0], method="map").objects) == 2

@@ -70,17 +70,17 @@ def faint_object():
     clean = eb.ForwardModel(MESH, PROTOCOL, 0.01, 2).voltages(np.where(near, 0.05, 1.0))
     posterior = eb.posterior(
         clean, MESH, protocol=PROTOCOL, contact_impedance=0.01,
-        prior={"kind": "inclusions", "background": 1.0}, noise=(0.3 * clean) ** 2,
+        prior={"kind": "inclusions", "background": 1.0}, noise=(0.36 * clean) ** 2,
     )._posterior  # fmt: skip
     rng, own = np.random.default_rng(0), posterior.prior.parameterisation
-    theta = np.concatenate([draw_prior(posterior.prior, 2000, rng) for _ in range(20)])
+    theta = np.concatenate([draw_prior(posterior.prior, 2000, rng) for _ in range(30)])
     log_weight = np.concatenate(
         [
             posterior.log_joint(part) - posterior.prior.log_density(part)
-            for part in np.split(theta, 80)
+            for part in np.split(theta, 120)
         ]
     )
-    exact = np.zeros((1600, theta.shape[1]))
+    exact = np.zeros((2400, theta.shape[1]))
     chosen = theta[rng.choice(len(theta), len(exact), p=softmax(log_weight))]
     row, slot, kind, parameters = objects_of(chosen)
     exact[:, 0] = chosen[:, 0]

@@ -45,7 +45,7 @@ class Chart(NamedTuple):
     draws: Array
     centre: Array  # a whole θ
     metric: Metric
-    amends: Array  # (moving column, cell): the step that best makes up for a rise in log σ
+    amends: Array  # (cell, moving column): the step that best makes up for a rise in log σ
 
 
 def chart(posterior: Posterior, layout: Layout, rng: Generator) -> Chart:
@@ -57,7 +57,7 @@ def chart(posterior: Posterior, layout: Layout, rng: Generator) -> Chart:
     _, jacobian, by_log = posterior.predictor.sensitivity(centre)
     weights = posterior.likelihood.weights
     white = weights @ jacobian[:, moving(posterior, range(len(layout.sites)))]
-    amends = -inverse(np.eye(white.shape[1]) + white.T @ white) @ white.T @ weights @ by_log.T
+    amends = -by_log @ (weights.T @ white @ inverse(np.eye(white.shape[1]) + white.T @ white))
     return Chart(layout, draws, centre, metric, amends)
 
 
@@ -147,14 +147,18 @@ class Atlas:
 
         The object comes if its `sign` is 1, and goes if it is −1.
         """
-        alone, theta = np.zeros((len(theta), self.posterior.prior.size)), theta.copy()
-        slots_of(alone)[:, 0] = objects
+        rows, theta = np.flatnonzero(sign), theta.copy()
+        if rows.size == 0:
+            return theta
+        alone = np.zeros((len(rows), self.posterior.prior.size))
+        slots_of(alone)[:, 0] = objects[rows]
         inclusions = inclusions_of(self.posterior)
         sigma = inclusions.conductivity(alone)
         # The polarisability, which a log contrast equals only while it is small.
         rise = 2 * (sigma - inclusions.background) / (sigma + inclusions.background)
-        for row in np.flatnonzero(sign):
-            step = self.charts[region[row]].amends @ rise[row]
+        for row, own in zip(rows, rise, strict=True):
+            cells = np.flatnonzero(own)
+            step = own[cells] @ self.charts[region[row]].amends[cells]
             theta[row, self.columns[region[row]]] += sign[row] * step
         return theta
 
@@ -163,11 +167,13 @@ class Atlas:
         return np.concatenate([each.layout.sites for each in self.charts])
 
     def _assign(self, theta: Array) -> tuple[Indices, Indices]:
+        held = slots_of(theta)[..., 0] != 0
+        in_use = slots_of(theta)[:, : np.flatnonzero(held.any(axis=0)).max(initial=0) + 1]
         with np.errstate(all="ignore"):
-            found = features(inclusions_of(self.posterior), slots_of(theta))
+            found = features(inclusions_of(self.posterior), in_use)
             apart = separation(self._sites[:, None], found[:, None])
         region, order = np.empty(len(theta), np.int64), np.empty((len(theta), SLOTS), np.int64)
-        _fill_sites(apart, found[..., 0] != 0, self.counts, region, order, np.arange(SLOTS))
+        _fill_sites(apart, held, self.counts, region, order, np.arange(SLOTS))
         return region, order
 
     def _frame(self, own: int, other: int) -> _Frame:
@@ -198,7 +204,7 @@ def _fill_sites(
             cost, taken = -_STRAY_COST * counts[index], 0
             for site in range(counts[index]):
                 nearest, picks[site] = np.inf, 0
-                for slot in range(SLOTS):
+                for slot in range(apart.shape[2]):
                     if not taken >> slot & 1 and apart[chain, first + site, slot] < nearest:
                         nearest, picks[site] = apart[chain, first + site, slot], slot
                 cost, taken = cost + nearest, taken | 1 << picks[site]

@@ -1,49 +1,55 @@
-"""Electrodes that fail in the course of a series."""
+"""Electrodes that fail, and readings that go wild, in the course of a series."""
 
 import numpy as np
 
 from eitbayes.arrays import Array, Indices, Mask
-from eitbayes.inference.change import Reducer
+from eitbayes.inference.reducer import Reducer
 from eitbayes.inference.uniform import involving
 
-# A breach of reciprocity as a share of a reading, and how far it stands out among the electrodes.
-_BREACH, _ALONE = 0.03, 2.4
+# A breach of reciprocity as a share of a reading, and how many times the usual one it must be:
+# over an electrode's readings, and in a single one.
+_ELECTRODE_BREACH, _READING_BREACH = (0.03, 2.4), (0.05, 25.0)
 _DEAD = 0.25  # of what the fourth weakest electrode reads
-_EXTRA_RESISTANCE = 0.3  # of an electrode's usual one
+_EXTRA_RESISTANCE = (0.3, 5.0)  # of an electrode's usual one, and times the third largest change
 
 
 class ContactWatch:
-    """Finds the one electrode, if any, to which a frame's faults point."""
+    """Judges frames by what any body obeys, and by how one electrode differs from the rest."""
 
     def __init__(self, reducer: Reducer):
         self._reducer, readout = reducer, reducer.change.readout
-        self.readings_of: Mask = involving(readout.protocol)[:, readout.present]  # (L, readings)
-        self._mean = (
-            self.readings_of / np.maximum(self.readings_of.sum(axis=1, keepdims=True), 1)
-        ).T
+        self._readings_of = involving(readout.protocol)[:, readout.present]  # (L, readings)
+        self._in_use = self._readings_of.any(axis=1)
+        self._mean = self._readings_of.T / np.maximum(self._readings_of.sum(axis=1), 1)
         series = (readout.protocol.currents[:, None] * readout.protocol.weights)[readout.present]
-        usual = np.abs(np.linalg.pinv(series) @ reducer.change.uniform)
-        self._to_resistance = np.linalg.pinv(series).T / (
-            np.median(usual[usual > 0]) if usual.any() else 1
-        )
+        self._to_resistance = np.linalg.pinv(series).T
+        usual = np.abs(reducer.change.uniform @ self._to_resistance)
+        self._to_resistance /= np.median(usual[usual > 0]) if usual.any() else 1.0
 
-    def worst(self, scaled: Array, compressed: Array) -> Indices:
-        """The electrode (frame,), counted from 1, or 0. Both arrays are (frame, readings)."""
+    def inspect(self, readings: Array) -> tuple[Indices, Mask]:
+        """Each frame's bad electrode, counted from 1 or else 0, and its readings to leave out.
+
+        `readings` (frame, readings) are the model's, with no even change in them.
+        """
         change = self._reducer.change
+        compressed = change.compressed(readings)
         consistent = (change.readout.design @ (self._reducer.matrix @ compressed.T)).T
-        breach = (np.abs(compressed - consistent) / change.size) @ self._mean
-        reads = (np.abs(scaled) / change.size) @ self._mean
-        resistance = (scaled - change.uniform) @ self._to_resistance
-        third = np.sort(np.abs(resistance), axis=1)[:, -3:-2]
-        suspicion = np.max(
+        breach = np.abs(compressed - consistent) / change.size
+        reads = np.where(self._in_use, (np.abs(readings) / change.size) @ self._mean, np.inf)
+        resistance = (readings - change.uniform) @ self._to_resistance
+        least, times = _EXTRA_RESISTANCE
+        suspicion = np.maximum.reduce(
             [
-                breach / np.maximum(_ALONE * np.median(breach, axis=1, keepdims=True), _BREACH),
-                _DEAD
-                * np.sort(np.where(self._mean.any(axis=0), reads, np.inf), axis=1)[:, 3:4]
-                / (reads + 1e-12)
-                * self._mean.any(axis=0),
-                resistance / np.maximum(_EXTRA_RESISTANCE, 2 * _ALONE * third),
-            ],
-            axis=0,
+                _standing_out(breach @ self._mean, *_ELECTRODE_BREACH),
+                _DEAD * np.sort(reads)[:, 3:4] / (reads + 1e-12),
+                resistance / np.maximum(least, times * np.sort(np.abs(resistance))[:, -3:-2]),
+            ]
         )
-        return np.where(suspicion.max(axis=1) > 1, suspicion.argmax(axis=1) + 1, 0)
+        worst, bad = suspicion.argmax(axis=1), suspicion.max(axis=1) > 1
+        wild = _standing_out(breach, *_READING_BREACH) > 1
+        return bad * (worst + 1), np.where(bad[:, None], self._readings_of[worst], wild)
+
+
+def _standing_out(values: Array, least: float, times: float) -> Array:
+    usual = np.sort(values)[:, values.shape[1] // 2, None]
+    return values / np.maximum(times * usual, least)

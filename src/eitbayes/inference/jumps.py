@@ -1,5 +1,6 @@
 """A Markov kernel for inclusions: trajectories within a layout, and jumps that change it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -12,22 +13,24 @@ from eitbayes.inference.atlas import Atlas, Chart, chart
 from eitbayes.inference.layout import Layout, occupied, same, settle, with_objects
 from eitbayes.inference.search import NEGLIGIBLE
 from eitbayes.model.inclusions import PRESENT, SLOT, SLOTS, Inclusions, slots_of
+from eitbayes.model.outline import CONTRAST
 from eitbayes.model.posterior import Posterior
-from eitbayes.montecarlo.chain import State, Streams, accept_or_stay
+from eitbayes.montecarlo.chain import LogDensity, State, Streams, accept_or_stay
 from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
 from eitbayes.montecarlo.metric import Metric, Patchwork
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
 # Jumps after each trajectory: if the number of objects is sure, seldom differs, or often does.
-_ROUNDS, _OFTEN = (2, 6, 10), 0.03
+_ROUNDS, _OFTEN = (3, 7, 10), 0.03
 # How often each move is tried, against a birth's 1. A certain object seldom dies.
-_JUMP_WEIGHT, _CERTAIN_WEIGHT = 1.0, 0.03
+_JUMP_WEIGHT, _FADE_WEIGHT, _CERTAIN_WEIGHT = 0.5, 0.6, 0.03
 _LOG_STEP_FACTORS = ([0.0, 0.22, 1.0], np.log([0.025, 0.6, 1.25]))  # at these quantiles
-_WALK_LENGTHS = (0.03, 1.0)
+_LOG_WALK_LENGTHS = (-3.5, 0.0)
 _ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS, _SETTLING_STEPS = 30, 8, 4, 20
 _MOST_CHARTS, _MOST_STEPS = 10, 48
-_BIRTH, _JUMP, _DEATH, _WALK = 0, 1, 2, 2 + SLOTS  # Where each begins in the list of moves.
+# Where each kind begins in the list of moves.
+_BIRTH, _JUMP, _DEATH, _WALK, _FADE = 0, 1, 2, 2 + SLOTS, 2 + 2 * SLOTS
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,9 @@ class Jumping(Hamiltonian):
     def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
         """Advance every chain by one trajectory, and then try the jumps."""
         transition = super().transition(rngs, state, iteration)
-        jump = in_blocks(partial(_jump, self.atlas, self.rounds), self.mapper)
-        position = jump(np.array(rngs), *transition.state[:2])
+        assert not isinstance(rngs, Generator)
+        target = in_blocks(self.atlas.posterior.log_joint, self.mapper)
+        position = _jump(self.atlas, target, self.rounds, rngs, *transition.state[:2])
         return transition._replace(state=self.state(position))
 
     def step_factors(self, rng: Generator, count: int) -> Array:
@@ -113,27 +117,34 @@ def patchwork(atlas: Atlas) -> Patchwork:
 
 
 @np.errstate(all="ignore")
-def _jump(atlas: Atlas, rounds: int, streams: Array, theta: Array, log_density: Array) -> Array:
-    rngs, region = list(streams), atlas.region(theta)
+def _jump(
+    atlas: Atlas,
+    target: LogDensity,
+    rounds: int,
+    rngs: Sequence[Generator],
+    theta: Array,
+    log_density: Array,
+) -> Array:
+    region = atlas.region(theta)
     for _ in range(rounds):
         weights = _move_weights(atlas, theta, region)
-        moves = [_choice(rng, each) for rng, each in zip(rngs, weights, strict=True)]
+        moves = _choice(np.array([rng.random() for rng in rngs]), weights)
         proposals = map(partial(_propose, atlas), rngs, theta, region, moves)
         raw, log_ratio, subject, wanted = map(np.array, zip(*proposals, strict=True))
-        kind = np.digitize(moves, [_JUMP, _DEATH, _WALK])
+        kind = np.digitize(moves, [_JUMP, _DEATH, _WALK, _FADE])
         # The rest of the body makes up for a birth or death, in the chart that lacks the object.
-        sign = np.choose(kind, [1, 0, -1, 0])
+        sign = np.choose(kind, [1, 0, -1, 0, 0])
         raw[sign < 0], wanted[sign < 0] = atlas.arranged(raw[sign < 0])
         raw = atlas.amended(raw, wanted, subject, sign)
         log_ratio[(wanted >= 0) & (atlas.region(raw) != wanted)] = -np.inf
-        slots_of(raw)[sign > 0, -1] = subject[sign > 0]
+        slots_of(raw)[sign > 0, _counts(raw[sign > 0])] = subject[sign > 0]
         proposed, arrived = atlas.arranged(raw)
         # The move back acts on the same object, wherever arranging has put it.
         slot = (slots_of(proposed) == subject[:, None]).all(axis=2).argmax(axis=1)
-        back = np.choose(kind, [_DEATH + slot, _JUMP, _BIRTH, _WALK + slot])
+        back = np.choose(kind, [_DEATH + slot, _JUMP, _BIRTH, _WALK + slot, _FADE + slot])
         rows, back_weights = np.arange(len(theta)), _move_weights(atlas, proposed, arrived)
         log_ratio += np.log(back_weights[rows, back] / weights[rows, moves])
-        proposed_density = atlas.posterior.log_joint(proposed)
+        proposed_density = target(proposed)
         log_ratio += proposed_density + _log_arrangements(proposed)
         log_ratio -= log_density + _log_arrangements(theta)
         (theta, log_density, region), _ = accept_or_stay(
@@ -146,13 +157,13 @@ def _jump(atlas: Atlas, rounds: int, streams: Array, theta: Array, log_density: 
 
 
 def _move_weights(atlas: Atlas, theta: Array, region: Indices) -> Array:
-    """The probability (chain, move) of a birth, a jump, then each slot's death and its walk."""
+    """The probability (chain, move) of a birth, a jump, then each slot's death, walk and fade."""
     held = slots_of(theta)[..., 0] != 0
     each = held * np.where(atlas.certain[region], _CERTAIN_WEIGHT, 1.0)
     jump = np.full(len(theta), _JUMP_WEIGHT * atlas.has_rivals)
     stray = np.arange(SLOTS) >= atlas.counts[region, None]
     walk = each * np.where(stray, 1.0, _CERTAIN_WEIGHT)
-    weights = np.column_stack([~held.all(axis=1), jump, each, walk])
+    weights = np.column_stack([~held.all(axis=1), jump, each, walk, _FADE_WEIGHT * held])
     return weights / weights.sum(axis=1, keepdims=True)
 
 
@@ -163,9 +174,8 @@ def _propose(
 
     An object that is born is not yet in θ.
     """
-    objects = occupied(theta)
     if move == _JUMP:
-        end = _choice(rng, atlas.destinations[region])
+        end = int(_choice(rng.random(), atlas.destinations[region]))
         moved, log_factor = atlas.carry(theta, region, end, rng)
         log_factor += np.log(atlas.destinations[end, region] / atlas.destinations[region, end])
         return moved, log_factor, np.zeros(SLOT), end
@@ -173,21 +183,23 @@ def _propose(
     fresh[0] = np.copysign(PRESENT, fresh[0])
     if move == _BIRTH:
         return theta, -_log_birth(fresh), fresh, region
-    slot = (move - _DEATH) % SLOTS
+    objects, slot = occupied(theta), (move - _DEATH) % SLOTS
     old = objects[slot].copy()
     if move < _WALK:
         return with_objects(theta, np.delete(objects, slot, axis=0)), _log_birth(old), old, -1
     # A Crank–Nicolson step, which leaves the prior alone. The shape can bear a longer one.
-    length = np.full(SLOT, np.exp(rng.uniform(*np.log(_WALK_LENGTHS))))
-    length[4:] = np.sqrt(length[4:])
+    length = np.full(SLOT, np.exp(rng.uniform(*_LOG_WALK_LENGTHS)))
+    length[1 + CONTRAST :] **= 0.5
+    if move >= _FADE:  # Only the contrast changes, at a fixed strength.
+        length = np.sqrt(length) * (np.arange(SLOT) == 1 + CONTRAST)
     objects[slot, 1:] = (np.sqrt(1 - length**2) * old + length * fresh)[1:]
     log_factor = _log_birth(old) - _log_birth(objects[slot])
     return with_objects(theta, objects), log_factor, objects[slot], -1
 
 
-def _choice(rng: Generator, probabilities: Array) -> int:
-    totals = np.cumsum(probabilities)
-    return int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))
+def _choice(uniform: Array | float, probabilities: Array) -> Indices:
+    totals = np.cumsum(probabilities, axis=-1).T
+    return np.sum(totals <= uniform * totals[-1], axis=0)
 
 
 def _log_birth(slot: Array) -> float:

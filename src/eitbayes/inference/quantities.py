@@ -33,7 +33,8 @@ class Quantities:
         object_factor: float,
         regions: tuple[Regions, Array] | None = None,
     ):
-        self.regions, self._points = regions or (None, None)
+        self.regions = regions[0] if regions else None
+        self._points = regions[1] if regions else None
         self._fit, self._relative, self._object_factor = fit, relative, object_factor
         self._predictor = fit.posterior.predictor
         self.probes = Grid(self._predictor.mesh, PROBES_ACROSS).points
@@ -51,8 +52,7 @@ class Quantities:
             values["contact_impedance"] = contacts
         unit = values.get("reference_conductivity", values["background"])
         if self.regions is not None and self._points is not None:
-            ratios = field_at(prior.basis, values, self._points) / unit
-            found = self.regions.draws(np.ones((1, len(ratios))), ratios)[0]
+            found = self.regions.of_draws(field_at(prior.basis, values, self._points) / unit)
             values["region_ratio"], values["region_fraction"] = found.transpose(1, 2, 0)
         if self._relative:
             values |= {name: (values[name].T / unit).T for name in CONDUCTIVITIES & values.keys()}

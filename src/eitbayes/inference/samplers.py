@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,10 @@ class Budget:
     def deadline(self) -> float:
         """By `time.monotonic`."""
         return self.started + self.seconds
+
+    def restarted(self) -> "Budget":
+        """With its clock started now."""
+        return replace(self, started=time.monotonic())
 
     def streams(self, count: int) -> list[Generator]:
         """Independent random streams."""

@@ -68,6 +68,10 @@ class Regions(NamedTuple):
         found[:, :, 1] *= 1 + _RULE_ERROR * even_normals(count)
         return found
 
+    def of_draws(self, ratios: Array) -> Array:
+        """The quantities (region, quantity, draw) of one frame's draws (point, draw)."""
+        return self.draws(np.ones((1, len(ratios))), ratios)[0]
+
 
 def even_normals(count: int) -> Array:
     """Standard normal quantiles, in an order that has nothing to do with that of any draws."""

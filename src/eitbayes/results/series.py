@@ -41,7 +41,7 @@ class Frames(NamedTuple):
     amplitude_index: Indices
     path: Indices
     bad_electrode: Indices  # counted from 1, or 0
-    misfit: Array  # rms residual over the rms reading
+    misfit: Array  # rms residual, as a share of each reading
     regions: Array  # (frame, region, quantity, statistic)
     own_noise: Array  # (frame, region): the share of the variance that no other frame has
 
@@ -149,7 +149,7 @@ class SeriesRecord(Stored):
         reach = (lognormal(0 * field, model.sd(amplitude, field, noise))[1:] - 1) * np.mean(
             means, axis=0
         )
-        nodes = np.subtract(*means) + np.vstack([0 * field, reach])
+        nodes = means[0] - means[1] + np.vstack([0 * field, reach])
         images = grid.image((self.basis.at(grid.points) @ nodes.T).T)
         return dict(
             zip(("difference", "difference_lower", "difference_upper"), images, strict=True)

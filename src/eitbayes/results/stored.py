@@ -94,7 +94,7 @@ class Stored:
         )
         mesh = Mesh(nodes, cells, [facets[owner == each] for each in np.unique(owner)], depth)
         named = self.tree["constant_data"]["nodes"].attrs
-        mesh.sides = {side: name for side, name in named.items() if side != "units"}
+        mesh.sides = {str(side): name for side, name in named.items() if side != "units"}
         return mesh
 
     @cached_property

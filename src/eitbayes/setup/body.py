@@ -109,7 +109,7 @@ def build_mesh(body: Body, electrodes: Electrodes, finer: float = 1.0) -> Mesh:
     """Of any body but a file's, optionally `finer` times as fine. An unknown depth is 1 m."""
     settings = electrodes.width, body.depth or 1.0, body.refinement * finer
     if body.radius is not None:
-        reach = np.linalg.norm(electrodes.positions or [[body.radius]], axis=1) / body.radius
+        reach = np.linalg.norm(electrodes.positions or [(body.radius, 0.0)], axis=1) / body.radius
         if np.abs(reach - 1).max() > 0.1:
             raise InputError(f"electrode {np.abs(reach - 1).argmax() + 1} is not on the wall")
         return disc_mesh(body.radius, electrodes.directions, *settings)

@@ -53,6 +53,8 @@ class PriorSettings(Table):
         for name in ("bounds", "radius"):
             if (ends := getattr(self, name)) and ends[0] >= ends[1]:
                 raise InputError(f"{name}: expected [low, high], found {list(ends)}")
+        if self.bounds and self.kind == "inclusions":
+            raise InputError("bounds do not apply to the inclusions prior")
         if self.object_size and self.kind != "inclusions":
             raise InputError(f"object_size needs the inclusions prior, found {self.kind}")
         if self.kind in ("inclusions", "anomaly", "uniform") and (self.region or self.anomaly_size):
@@ -123,7 +125,7 @@ class PriorSettings(Table):
 
     def _inclusions(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
         own = Inclusions(mesh, background, self._known, self.object_size)
-        return own, [factors.bounds(*bounds)] if self.bounds else [], {}
+        return own, [], {}
 
     def _uniform(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
         return uniform_field(mesh, background, self._known), [factors.bounds(*bounds)], {}

@@ -18,6 +18,7 @@ from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
 from eitbayes.setup.source import MAX_FRAMES, Source, select
 from eitbayes.study.load import ARRAY_NAMES, Data, read_named, record, split_name, voltages_of
+from eitbayes.study.rig import mesh_of
 
 BLOCK = 1000
 _PAIRS = 200
@@ -32,12 +33,11 @@ class Stream:
     span: tuple[int, int] | None
 
     @classmethod
-    def open(
-        cls, data: Data, setup: Setup | None, mesh: Mesh, protocol: Protocol | None
-    ) -> "Stream":
+    def open(cls, data: Data, rig: Setup | Mesh, protocol: Protocol | None) -> "Stream":
         """A large table or .npy file with one frame a row is read again for each pass."""
         if isinstance(data, Recording):
             raise InputError("a series needs a file or an array of frames, found one recording")
+        setup, mesh = (None, rig) if isinstance(rig, Mesh) else (rig, mesh_of(rig))
         source = setup.data if setup else Source()
         span = source.frames if isinstance(source.frames, tuple) else None
         source = source.model_copy(update={"frames": (1, 1)})
@@ -73,8 +73,8 @@ class Stream:
                 return
         select(span, start, "frames")
 
-    def survey(self) -> tuple[int, Array]:
-        """The number of frames, and a sample (pair, 2, patterns, readings) of neighbours.
+    def survey(self) -> tuple[range, Array]:
+        """The frames' numbers, and a sample (pair, 2, patterns, readings) of neighbours.
 
         A lone frame is paired with nothing, which is NaN.
         """
@@ -87,7 +87,8 @@ class Stream:
                     pairs, stride = pairs[::2], 2 * stride
                 count += 1
             last = block[-1].copy()
-        return count, np.array(pairs[1:] or pairs)
+        start = self.span[0] if self.span else 1
+        return range(start, start + count), np.array(pairs[1:] or pairs)
 
     def mean(self, span: tuple[int, int] | None) -> Recording:
         """The mean of a span of frames, leaving out what is missing."""

@@ -1,19 +1,21 @@
-"""One frame of a series under the nonlinear model: its mode, or draws of its posterior."""
+"""One frame of a series under the nonlinear model: its mode, and its posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from eitbayes.arrays import Array, Mask
-from eitbayes.inference.change import Change, Diagonalised, Reducer
+from eitbayes.arrays import Array
+from eitbayes.inference.change import Change
+from eitbayes.inference.reducer import Diagonalised, Reducer
 from eitbayes.linalg.dense import whitener
 from eitbayes.model.fields import SteepField
 from eitbayes.model.posterior import Posterior
 from eitbayes.results.linear import AMPLITUDES
 
 _STEP_LENGTHS = np.array([1.0, 0.75, 0.5, 0.35, 0.2, 0.1, 0.03, 0.0])
-_FIRST_SHARE = 0.08
+_FIRST_SHARE, _DOUBTFUL_ERROR, _WORST_ERROR = 0.08, 0.1, 0.5  # as shares of the change
+_MOST_UNUSED = 0.5  # of the readings
 _MOST_STEPS, _SETTLED = 40, 0.5  # the second in log density
 
 
@@ -25,13 +27,31 @@ class FrameMode(NamedTuple):
     model: Diagonalised
     whitening: Array  # (seen, readings), of all errors in the compressed readings
     readings: Array  # compressed
+    misfit: float  # rms residual as a share of the readings
     settled: bool
 
 
-def frame_mode(reducer: Reducer, readings: Array, used: Mask, start: Array) -> FrameMode:
-    """Gauss–Newton steps for compressed `readings`, each with the amplitude and error refitted."""
-    change, theta, reducer = reducer.change, start, reducer.without(~used)
-    share = max(_FIRST_SHARE, change.error_shares[0])
+def frame_mode(reducer: Reducer, voltages: Array) -> FrameMode | None:
+    """For one frame's readings in V, NaN where left out. None if the model does not fit them."""
+    change, unused = reducer.change, np.isnan(voltages)
+    level = change.levelled(voltages[None])[0][0]
+    if np.isnan(level) or unused.mean() > _MOST_UNUSED:
+        return None
+    reducer, readings = reducer.without(unused), change.compressed(change.scaled(voltages))
+    mode = _climb(reducer, readings, SteepField.roughly_flattened(level))
+    if mode.model.share > _DOUBTFUL_ERROR:  # It may be a false mode.
+        other = _climb(reducer, readings, 0.0)
+        mode = min(mode, other, key=lambda each: each.amplitude * each.model.share)
+    return mode if mode.settled and mode.model.share < _WORST_ERROR else None
+
+
+def _climb(reducer: Reducer, readings: Array, level: float) -> FrameMode:
+    """Gauss–Newton steps from a uniform body, each with the amplitude and the error refitted."""
+    change, used = reducer.change, ~np.isnan(readings)
+    theta, share = (
+        level * np.eye(1, change.predictor.size)[0],
+        max(_FIRST_SHARE, change.error_shares[0]),
+    )
     for _ in range(_MOST_STEPS):
         predicted, slopes = change.linearised(theta)
         readings = np.where(used, readings, predicted)
@@ -46,21 +66,25 @@ def frame_mode(reducer: Reducer, readings: Array, used: Mask, start: Array) -> F
         step = model.spectrum.estimate(coordinates, amplitude)[0] - theta
         tried = theta + _STEP_LENGTHS[:, None] * step
         with np.errstate(all="ignore"):
-            residual = (readings - change.compressed(change.predicted(tried))) @ whitening.T
-        cost = np.sum(residual**2, axis=1) + np.sum(tried[:, 1:] ** 2, axis=1) / amplitude**2
-        theta, gain = tried[best := np.nanargmin(cost)], (cost[-1] - cost[best]) / 2
-        if gain < _SETTLED and (share == before or best == len(cost) - 1):
+            residual = readings - change.compressed(change.predicted(tried))
+        cost = np.sum((residual @ whitening.T) ** 2, 1) + np.sum((tried[:, 1:] / amplitude) ** 2, 1)
+        best = np.nanargmin(cost)
+        theta, gain = tried[best], (cost[-1] - cost[best]) / 2
+        if gain < _SETTLED and (share == before or gain == 0):
             break
-    return FrameMode(theta, amplitude, model, whitening, readings, bool(gain < 10 * _SETTLED))
+    misfit = float(change.share_of(residual[best]))
+    return FrameMode(theta, amplitude, model, whitening, readings, misfit, gain < 10 * _SETTLED)
 
 
-def frame_posterior(change: Change, mode: FrameMode, modes: Array) -> tuple[Posterior, Array]:
+def frame_posterior(change: Change, mode: FrameMode) -> tuple[Posterior, Array]:
     """The posterior at the mode's amplitude and errors, and the scales from its θ to ours."""
     scales = np.r_[1.0, np.full(len(mode.theta) - 1, mode.amplitude)]
     slope = change.slope(change.predicted(mode.theta[None])[0])
     weights = (mode.whitening * slope) @ change.readout.design @ change.readout.projection
     likelihood = _Compressed(change, mode, weights)
-    return Posterior(change.under(SteepField, modes * scales).predictor, likelihood), scales
+    return Posterior(
+        replace(change, modes=change.modes * scales).under(SteepField).predictor, likelihood
+    ), scales
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,105 @@
+"""From a series' reference to the model of its changes."""
+
+import re
+from os import PathLike
+from pathlib import Path as FilePath
+from typing import Any
+
+import numpy as np
+
+from eitbayes.arrays import Array
+from eitbayes.errors import InputError, MisfitError
+from eitbayes.geometry.protocol import Protocol
+from eitbayes.inference.change import Change
+from eitbayes.inference.linearised import Linearised
+from eitbayes.model.fields import LogGaussianField
+from eitbayes.model.nuisance import Nuisance
+from eitbayes.model.predictor import Predictor
+from eitbayes.model.prior import Prior
+from eitbayes.model.readout import Readout
+from eitbayes.setup.recording import Recording
+from eitbayes.setup.source import Source
+from eitbayes.study.analysis import PriorLike, prior_settings
+from eitbayes.study.inspection import Inspection
+from eitbayes.study.load import ARRAY_NAMES, Data, record, split_name
+from eitbayes.study.regions import regions_on_basis
+from eitbayes.study.stream import Stream
+
+_PRIOR_KEYS = {"kind", "length", "spacing", "region", "object_factor"}
+
+
+class SeriesModel:
+    """Checks the `reference`, and sets up from `pairs` (pair, 2, patterns, readings) of frames."""
+
+    def __init__(self, reference: Recording, pairs: Array, prior: PriorLike | None, seed: int):
+        rig, mesh = reference.setup, reference.mesh
+        settings = prior_settings(rig, prior)
+        smooth = settings.kind == "smooth" and not isinstance(prior, Prior)
+        if not (smooth and settings.model_fields_set <= _PRIOR_KEYS):
+            raise InputError(
+                "a series needs the smooth prior, and takes its length, spacing and region"
+            )
+        found = Inspection(reference, None, rig.known_contacts if rig else None)
+        if found.faults:
+            raise MisfitError("the reference does not fit the set-up. " + " ".join(found.faults))
+        self.notes, mended = (
+            [f"In the reference: {each}" for each in found.data.notes],
+            found.data.voltages,
+        )
+        self._present = ~np.isnan(mended) & ~np.isnan(pairs[:, 1]).all(axis=0)
+        signed = np.nanmin(reference.voltages) < 0
+        self._signs = np.sign(np.nansum(mended * reference.voltages) if signed else mended)
+        sigma, contacts, _ = (each[0] for each in found.uniform_body().body)
+        # A contrast of e gives modes of unit variance. Each frame finds its own amplitude.
+        unit = settings.model_copy(update={"contrast": np.e}).build(mesh, sigma[0])
+        self.prior, field = (
+            {key: unit.description[key] for key in ("kind", "length")},
+            unit.parameterisation,
+        )
+        assert isinstance(field, LogGaussianField)
+        predictor = Predictor(mesh, Prior(field), Nuisance.absolute(mesh, sigma[0], contacts))
+        readout = Readout(reference.protocol, self._present)
+        change = Change.of(predictor, field.modes, readout, mended[self._present])
+        regions, drift = regions_on_basis(rig, mesh, field.basis), rig.series.drift if rig else 0.0
+        pairs = self.mended(pairs)
+        pairs[:, 0] = np.where(np.isnan(pairs[:, 0]), change.reference, pairs[:, 0])
+        self.linear = Linearised(change, regions, pairs, reference.averaged, drift, seed)
+
+    def mended(self, frames: Array) -> Array:
+        """(..., patterns, readings) as (..., readings in use), with the check's signs."""
+        return (self._signs * frames)[..., self._present]
+
+
+def frame_span(given: Any) -> tuple[int, int] | None:
+    """(first, last) from a number, a pair, or text such as "5" or "1-20". Otherwise None."""
+    if isinstance(given, str | PathLike) and not FilePath(given).exists():
+        found = re.fullmatch(r"(\d+)(?:[-:](\d+))?", str(given))
+        given = found and (int(found[1]), int(found[2] or found[1]))
+    given = (given, given) if isinstance(given, int | np.integer) else given
+    if not (isinstance(given, tuple | list) and np.shape(given) == (2,)):
+        return None
+    if not 1 <= given[0] <= given[1]:
+        raise InputError(f"expected frames counted from 1, the first one first, found {given}")
+    return int(given[0]), int(given[1])
+
+
+def reference_of(
+    stream: Stream, data: Data, given: Any, protocol: Protocol | None
+) -> tuple[Recording, str]:
+    """The reference, and what it is in words."""
+    first, rig = stream.first, stream.first.setup
+    table = rig.reference if rig else Source()
+    if given is None and table.model_fields_set & {"variable", "rows", "columns"}:
+        given = split_name(str(data))[0]
+    if given is None or frame_span(given):
+        span = frame_span(table.frames if given is None else given) or stream.span
+        what = f"frames {span[0]} to {span[1]}" if span else "all frames"
+        return stream.mean(span), f"frame {span[0]}" if span and span[0] == span[
+            1
+        ] else f"the mean of {what}"
+    if not isinstance(given, Recording):
+        source = rig.reference_source if rig else table
+        source = source.model_copy(update={"frames": table.frames or "all"})
+        given = record(given, ARRAY_NAMES[1], rig, source, first.mesh, protocol, first)
+    first.require_comparable(given)
+    return given, given.source
