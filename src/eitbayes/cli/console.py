@@ -14,7 +14,7 @@ from eitbayes.progress import COMPILING, Progress, Status
 if TYPE_CHECKING:
     from eitbayes.study.result import Result, SeriesResult
 
-BAD_INPUT, NOT_CONVERGED, DOES_NOT_FIT = 2, 3, 4
+BAD_INPUT, NOT_CONVERGED, DOES_NOT_FIT, INTERRUPTED = 2, 3, 4, 130
 _STATUS: dict[type, int] = {InputError: BAD_INPUT, MisfitError: DOES_NOT_FIT}
 
 
@@ -56,20 +56,25 @@ def progress_bar() -> Iterator[Progress]:
         yield show
 
 
-@contextmanager
-def analysis(
-    out: Path, overwrite: bool
-) -> Iterator[tuple[Progress, Callable[["Result | SeriesResult"], None]]]:
-    """Gives a progress bar, and a function for the result. Then saves it, prints it, and exits."""
-    results: list[Result | SeriesResult] = []
+def analyse(
+    out: Path, overwrite: bool, resume: bool,
+    work: Callable[[Progress, Path], "Result | SeriesResult"],
+) -> None:  # fmt: skip
+    """Do the `work` with a progress bar and a checkpoint. Then save it, print it, and exit."""
     with printer() as start_page, progress_bar() as progress:
-        from eitbayes.study.result import REPORT_FILE, check_folder
+        from eitbayes.study.checkpoint import has_checkpoint, remove_checkpoint
+        from eitbayes.study.result import REPORT_FILE, prepare_folder
 
-        check_folder(out, overwrite)
-        yield progress, results.append
-        progress(Status("Writing the report"))
-        result = results[0]
-        result.save(out, overwrite, page=start_page(result))
+        checkpoint = prepare_folder(out, overwrite, resume)
+        try:
+            result = work(progress, checkpoint)
+            progress(Status("Writing the report"))
+            result.save(out, overwrite or resume, page=start_page(result))
+        except KeyboardInterrupt:
+            typer.echo("Stopped. To go on, run the same command with --resume.", err=True)
+            raise typer.Exit(INTERRUPTED) from None
+        if result.converged is not False or not has_checkpoint(checkpoint):
+            remove_checkpoint(checkpoint)
     typer.echo(f"{result}\nReport: {out / REPORT_FILE}")
     if not result.has_answer:
         raise typer.Exit(NOT_CONVERGED if result.fits else DOES_NOT_FIT)

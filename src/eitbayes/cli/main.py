@@ -8,9 +8,11 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from eitbayes.cli.console import DOES_NOT_FIT, analysis, plain_errors, progress_bar
+import eitbayes
+from eitbayes.cli.console import DOES_NOT_FIT, analyse, plain_errors, progress_bar
 from eitbayes.cli.printer import settle_interpreter
 from eitbayes.errors import InputError
+from eitbayes.progress import Progress
 
 app = typer.Typer(
     add_completion=False,
@@ -54,10 +56,13 @@ def demo(
     """Reconstruct a simulated tank, and show it beside its truth."""
     names = (Path("demo" if number == 1 else f"demo-{number}") for number in count(1))
     out = out or next(name for name in names if overwrite or not name.exists())
-    with analysis(out, overwrite) as (progress, deliver):
+
+    def work(progress: Progress, _: Path) -> Any:
         from eitbayes.study.demo import demo
 
-        deliver(demo(progress))
+        return demo(progress)
+
+    analyse(out, overwrite, False, work)
 
 
 @app.command()
@@ -98,6 +103,9 @@ def run(
         str | None, Option(metavar="FRAMES", help="Of a series: sample these, such as 10-12.")
     ] = None,
     overwrite: Overwrite = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with a run that was stopped, or ran out of time.")
+    ] = False,
 ) -> None:
     """Find the conductivity, with its uncertainty, and write a report."""
     if full and not series:
@@ -106,18 +114,17 @@ def run(
         raise InputError(
             "--series takes the method laplace or mcmc, and no --sampler or --sensitivity"
         )
-    common: dict[str, Any] = {"prior": prior, "seed": seed, "chains": chains, "draws": draws}
-    with analysis(out, overwrite) as (progress, deliver):
-        common |= {"max_time": max_time, "progress": progress}
+
+    def work(progress: Progress, checkpoint: Path) -> Any:
+        common: dict[str, Any] = {"prior": prior, "seed": seed, "chains": chains, "draws": draws}
+        common |= {"max_time": max_time, "checkpoint": checkpoint, "progress": progress}
         if series:
-            from eitbayes.study.series import series as over_time
-
-            full = full or ("all" if method == "mcmc" else None)
-            return deliver(over_time(data, setup, reference, full=full, **common))
-        from eitbayes.study.reconstruct import reconstruct
-
+            sampled = full or ("all" if method == "mcmc" else None)
+            return eitbayes.series(data, setup, reference, full=sampled, **common)
         common |= {"method": method or "mcmc", "sampler": sampler, "sensitivity": sensitivity}
-        return deliver(reconstruct(data, setup, reference, **common))
+        return eitbayes.reconstruct(data, setup, reference, **common)
+
+    analyse(out, overwrite, resume, work)
 
 
 @app.command()

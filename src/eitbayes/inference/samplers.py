@@ -20,6 +20,7 @@ from eitbayes.montecarlo.diagnostics import MIN_ESS, SUPERCHAINS, Diagnostics
 from eitbayes.montecarlo.importance import Weighted
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 from eitbayes.montecarlo.rejection import BoundViolatedError
+from eitbayes.montecarlo.store import NOWHERE, Store
 from eitbayes.progress import Progress, Status, silent
 
 Check = Callable[[Array], Diagnostics]  # of positions (chain, draw, parameter)
@@ -42,6 +43,7 @@ class Budget:
     seconds: float = 600.0
     mapper: Mapper = field(default=map)
     progress: Progress = silent
+    store: Store = NOWHERE
     started: float = field(default_factory=time.monotonic)
 
     @property
@@ -191,7 +193,13 @@ def _warm_up_and_run(
     check: Check, budget: Budget,
 ) -> Run:  # fmt: skip
     kernel, state = mc.warm_up(
-        kernel, rngs, kernel.state(starts), posterior.curvature, budget.deadline, budget.progress
+        kernel,
+        rngs,
+        kernel.state(starts),
+        posterior.curvature,
+        budget.deadline,
+        budget.progress,
+        budget.store,
     )
     tuning = {"step_size": float(np.median(kernel.step_size)), "duration": kernel.duration}
     return _run(kernel, rngs, state, check, budget, tuning)
@@ -201,8 +209,10 @@ def _run(
     kernel: Kernel, rngs: list[Generator], state: State, check: Check, budget: Budget,
     tuning: dict[str, Any],
 ) -> Run:  # fmt: skip
+    # A kernel whose warm-up was cut short is not the one that an unbroken run would have.
+    store = budget.store if time.monotonic() < budget.deadline else NOWHERE
     chains = mc.run_chains(
-        kernel, rngs, state, check, budget.draws, budget.deadline, budget.progress
+        kernel, rngs, state, check, budget.draws, budget.deadline, budget.progress, store
     )
     stats = {"lp": chains.log_density, "acceptance_rate": chains.acceptance}
     return Run(chains.position, stats | {"diverging": chains.diverged}, tuning)

@@ -1,6 +1,7 @@
 """Every frame of a series: linearised where that holds, and redone where it does not."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from eitbayes.linalg.lanes import blocks
 from eitbayes.model.fields import SteepField
 from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose, diagnose_suspects
 from eitbayes.montecarlo.parallel import Mapper
+from eitbayes.montecarlo.store import Store
 from eitbayes.results.regions import statistics
 from eitbayes.results.series import Frames, Path
 
@@ -38,7 +40,7 @@ class SeriesSolver:
         self._reducer = Reducer(linear.change.under(SteepField), linear.reducer.factor)
 
     def solve(
-        self, voltages: Array, sampled: Mapping[int, Budget], mapper: Mapper
+        self, voltages: Array, sampled: Mapping[int, Budget], mapper: Mapper, store: Store
     ) -> tuple[Frames, dict[int, Array]]:
         """Frames (frame, readings) in V, of which those in `sampled` get the full posterior.
 
@@ -49,8 +51,11 @@ class SeriesSolver:
         frames = Frames(*map(np.concatenate, zip(*solved, strict=True)))
         voltages = np.where(np.concatenate(unused), np.nan, voltages)
         again = [int(at) for at in np.flatnonzero(frames.path) if at not in sampled]
-        redone = dict(zip(again, mapper(self._approximate, voltages[again]), strict=True))
-        redone |= {at: self._sample(voltages[at], budget) for at, budget in sampled.items()}
+        approximated = _unless_kept(store, partial(mapper, self._approximate, voltages[again]))
+        redone = dict(zip(again, approximated, strict=True))
+        for at, budget in sampled.items():
+            sample = partial(map, self._sample, [voltages[at]], [budget])
+            redone[at] = _unless_kept(budget.store, sample)[0]
         shape = (3, len(self._model.modes))
         for at, each in redone.items():
             frames.path[at], frames.regions[at] = each.path, each.regions
@@ -96,3 +101,14 @@ class SeriesSolver:
         distortions = amounts * np.resize(self._linear.distortions.T, fields.T.shape).T
         ratios = np.exp(SteepField.steepened(fields) + distortions)
         return ratios, self._regions.of_draws(ratios)
+
+
+def _unless_kept(store: Store, compute: Callable[[], Iterable[_Redone]]) -> list[_Redone]:
+    """A frame that ran out of time is not kept, so that its chains can go on."""
+    if kept := store.load("redone"):
+        fields = len(_Redone._fields)
+        return [_Redone._make(kept[at : at + fields]) for at in range(0, len(kept), fields)]
+    redone = list(compute())
+    if redone and all(each.path != Path.UNCONVERGED for each in redone):
+        store.keep("redone", lambda: [np.array(part) for each in redone for part in each], now=True)
+    return redone

@@ -1,5 +1,6 @@
 """Writing files without losing what is there."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -30,6 +31,8 @@ def write_files(writers: Mapping[Path, Callable[[Path], object]], overwrite: boo
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as scratch:
             for path, write in writers.items():
                 write(Path(scratch, path.name))
+                with Path(scratch, path.name).open("rb+") as file:
+                    os.fsync(file.fileno())
             check_writable(writers, overwrite)
             for path in writers:
                 Path(scratch, path.name).replace(path)

@@ -9,6 +9,7 @@ import numpy as np
 from eitbayes.arrays import Array, Mask
 from eitbayes.montecarlo.chain import Kernel, State, Streams
 from eitbayes.montecarlo.diagnostics import MAX_NESTED_R_HAT, MIN_ESS, Diagnostics
+from eitbayes.montecarlo.store import NOWHERE, Store
 from eitbayes.progress import Progress, Status, silent
 
 MIN_DRAWS = 8
@@ -35,17 +36,31 @@ def run_chains(
     draws: int | None = None,
     deadline: float = np.inf,
     progress: Progress = silent,
+    store: Store = NOWHERE,
 ) -> Chains:
     """Keep `draws` draws a chain or, if that is None, go on until `check(positions)` passes.
 
     Checks fall at fixed iterations, so timing changes the draws only if `time.monotonic()`
     passes `deadline`, which stops the run. Chains that accept nothing stop it too.
+    The run goes on from whatever the `store` has kept.
     """
     kept: list[tuple[Array, Array, Array, Mask]] = []
     iteration, thinning, diverged = 0, 1, 0
     next_check = max(_FIRST_CHECK // len(state.position), 4 * MIN_DRAWS)
     expected, health = float(draws or 2 * next_check), ""
-    while len(kept) != draws and (len(kept) < MIN_DRAWS or time.monotonic() < deadline):
+    if stored := store.load("chains", rngs):
+        iteration, thinning, diverged, next_check = stored[0].tolist()
+        state, kept = State(*stored[1:4]), list(zip(*stored[4:], strict=True))
+
+    def arrays() -> list[Array]:
+        counts = np.array([iteration, thinning, diverged, next_check])
+        return [counts, *state, *map(np.array, zip(*kept, strict=True))]
+
+    while len(kept) != draws:
+        late = len(kept) >= MIN_DRAWS and time.monotonic() > deadline
+        store.keep("chains", arrays, rngs, now=late)
+        if late:
+            break
         state, info = kernel(rngs, state, iteration)
         iteration += 1
         diverged += int(info.diverged.sum())

@@ -25,6 +25,7 @@ from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.setup.prior import PriorSettings
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
+from eitbayes.study.checkpoint import fingerprint
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import ARRAY_NAMES, load_noise
 from eitbayes.study.regions import regions_on_grid
@@ -104,6 +105,14 @@ class Analysis:
         background = fit.background if relative else self.quantities.of(fit.mode)["background"]
         causes = self._faults or verdict.causes or self.inspection.range_faults(float(background))
         self.fit, self.verdict = fit, verdict._replace(causes=causes)
+
+    def fingerprint(self, options: dict[str, Any]) -> str:
+        """Of the run. The mode and its density stand for any prior or noise of a user's own."""
+        fit, recording = self.fit, self.recording
+        tables = self.setup and self.setup.model_dump(include={"regions", "phase"})
+        settings = [options, self.prior_settings.model_dump(), tables, self.units]
+        density = fit.posterior.log_joint(fit.mode[None])
+        return fingerprint(settings, [fit.errors.readings, recording.mesh.nodes, fit.mode, density])
 
     def sensitivity(self) -> dict[str, Array]:
         """How the MAP moves when the prior's length or contrast is halved or doubled."""

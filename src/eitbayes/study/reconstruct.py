@@ -1,5 +1,7 @@
 """The main job: a recording in, a result out."""
 
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -13,10 +15,10 @@ from eitbayes.inference.samplers import Budget, default_sampler
 from eitbayes.inference.unregularised import least_squares, maximum_likelihood
 from eitbayes.model.factors import Factor
 from eitbayes.model.inclusions import Inclusions
-from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.progress import Progress, Status, silent
 from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.assemble import assemble
+from eitbayes.study.checkpoint import open_store
 from eitbayes.study.load import Data, load_pair
 from eitbayes.study.options import Options
 from eitbayes.study.resources import resources
@@ -44,6 +46,7 @@ def reconstruct(
     sensitivity: bool = False,
     weights: ArrayLike | None = None,
     penalty: Factor | None = None,
+    checkpoint: str | Path | None = None,
     progress: Progress = silent,
 ) -> Result:
     """The conductivity inside a body, with its uncertainty.
@@ -63,6 +66,8 @@ def reconstruct(
         max_time: Seconds of sampling after which the run stops, converged or not.
         sensitivity: Also find the MAP with the prior's length and contrast halved and doubled.
         weights, penalty: W in 1/V², and a factor such as `Penalty`, for least squares.
+        checkpoint: A folder in which chains are kept as they run. A run that finds its own there
+            goes on from them, and one that finds another's is refused.
         progress: Called with a `Status` as the work goes on.
 
     A run that does not converge or does not fit still returns: see `Result.has_answer`.
@@ -78,6 +83,9 @@ def reconstruct(
     with resources(progress) as mapper:
         progress(Status("Fitting"))
         analysis = Analysis(recording, empty, prior, noise, contact_impedance, mapper)
+        run = analysis.fingerprint(options.model_dump(exclude={"max_time"}))
+        store = open_store(checkpoint, run)
+        budget = Budget(seed, chains, draws, max_time, mapper, progress, store)
         frozen, fits = FrozenNoise(analysis.fit), not analysis.verdict.causes
         variants = analysis.sensitivity() if sensitivity and fits else {}
         if fits and options.method == "ml":
@@ -85,23 +93,23 @@ def reconstruct(
         elif fits and options.method == "least-squares":
             analysis.use(least_squares(analysis.fitter, analysis.fit, weights, penalty))
             analysis.repeatable &= weights is None and penalty is None
-        estimate = _estimate(analysis, options, mapper, progress) if fits else Estimate([])
-        return Result(assemble(analysis, estimate, options.model_dump(), variants), frozen)
+        estimate = _estimate(analysis, options, budget.restarted()) if fits else Estimate([])
+        stated = options.model_dump() | {"fingerprint": run}
+        return Result(assemble(analysis, estimate, stated, variants), frozen)
 
 
-def _estimate(analysis: Analysis, options: Options, mapper: Mapper, progress: Progress) -> Estimate:
+def _estimate(analysis: Analysis, options: Options, budget: Budget) -> Estimate:
     fit, quantities = analysis.fit, analysis.quantities
     if options.method == "laplace":
         rng = np.random.default_rng(options.seed)
         return laplace_estimate(fit, quantities, rng, options.draws or _LAPLACE_DRAWS)
     if options.method != "mcmc":
         return map_estimate(fit, quantities)
-    budget = Budget(options.seed, options.chains, options.draws, options.max_time, mapper, progress)
     sampler = options.sampler or default_sampler(fit.posterior)
     if isinstance(fit.posterior.prior.parameterisation, Inclusions):
         if options.sampler not in (None, "hmc"):
             raise InputError(f"the inclusions prior needs the hmc sampler, found {sampler}")
-        progress(Status("Exploring"))
+        budget.progress(Status("Exploring"))
         rng = np.random.default_rng(options.seed)
         analysis.use(fit := analysis.fitter.surveyed(fit, rng, analysis.frozen))
         quantities = analysis.quantities

@@ -21,6 +21,7 @@ from eitbayes.results.regions import QUANTITIES, region_table
 from eitbayes.results.series import SeriesRecord
 from eitbayes.results.stored import RESULT_FILE, Stored, read_tree
 from eitbayes.study.analysis import FrozenNoise
+from eitbayes.study.checkpoint import has_checkpoint, open_store, remove_checkpoint
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,11 +29,23 @@ if TYPE_CHECKING:
 REPORT_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
 REGIONS_FILE = "regions.csv"
+CHECKPOINT_FOLDER = "checkpoint"
 
 
-def check_folder(folder: str | Path, overwrite: bool) -> None:
-    """Refuse, before any work is done, a folder in which a result could not be saved."""
-    check_writable(_files(folder), overwrite)
+def prepare_folder(folder: Path, overwrite: bool, resume: bool) -> Path:
+    """The place for a run's checkpoint. A folder that the run could not be saved in is refused."""
+    kept = folder / CHECKPOINT_FOLDER
+    if overwrite and resume:
+        raise InputError("expected --overwrite or --resume, found both")
+    if has_checkpoint(kept) and not (overwrite or resume):
+        raise InputError(f"{folder} holds an unfinished run. Pass --resume or --overwrite")
+    check_writable(_files(folder), overwrite or resume)
+    if not resume:
+        remove_checkpoint(kept)
+    elif not kept.exists() and any(map(Path.exists, _files(folder))):
+        # A result may be replaced only by the same run's.
+        open_store(kept, _Saved.open(folder).settings.get("fingerprint"))
+    return kept
 
 
 def _files(folder: str | Path) -> list[Path]:

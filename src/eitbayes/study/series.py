@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from eitbayes.progress import Progress, Status, silent
 from eitbayes.results.series import Frames
 from eitbayes.setup.regions import SeriesSettings
 from eitbayes.study.analysis import PriorLike
+from eitbayes.study.checkpoint import fingerprint, open_store
 from eitbayes.study.load import Data
 from eitbayes.study.options import SeriesOptions
 from eitbayes.study.resources import resources
@@ -40,6 +42,7 @@ def series(
     chains: int = 16,
     draws: int | None = None,
     max_time: float = 600.0,
+    checkpoint: str | Path | None = None,
     progress: Progress = silent,
 ) -> SeriesResult:
     """Each frame's conductivity over the reference's, with its uncertainty.
@@ -51,6 +54,7 @@ def series(
         prior: Changes to the set-up's [prior] table, which must be of the smooth kind.
         full: The frame, (first, last), or "all", to be given the full posterior.
         seed, chains, draws, max_time: As for `reconstruct`, for each of those frames.
+        checkpoint: As for `reconstruct`. It keeps the frames that are not linearised.
     """
     started = time.monotonic()
     options = SeriesOptions.checked(
@@ -63,17 +67,23 @@ def series(
     settings = SeriesSettings() if isinstance(rig, Mesh) else rig.series
     with resources(progress) as mapper:
         progress(Status("Fitting"))
-        numbers, pairs = stream.survey()
+        numbers, pairs, checksum = stream.survey()
         sampled = numbers if options.full == "all" else _within(options.full, numbers)
         for span in settings.tidal or ():
             _within(span, numbers)
         empty, about = reference_of(stream, data, reference, protocol)
         model = SeriesModel(empty, pairs, prior, seed)
-        budget = Budget(seed, chains, draws, max_time, mapper, progress)
+        tables = None if isinstance(rig, Mesh) else rig.model_dump(exclude={"data", "reference"})
+        fixed = [options.model_dump(exclude={"max_time"}), tables, checksum, numbers[0]]
+        run = fingerprint(fixed, [empty.voltages, model.linear.found.slopes])
+        budget = Budget(
+            seed, chains, draws, max_time, mapper, progress, open_store(checkpoint, run)
+        )
         frames, redone = _solve(stream, model, numbers, sampled, budget)
     stated = {
         "version": version("eitbayes"), "data": stream.first.source, "reference": about,
         "setup": None if isinstance(rig, Mesh) else rig.to_toml(), "prior": model.prior,
+        "fingerprint": run,
         "error_share": model.linear.found.share, "rule": model.linear.regions.described,
     } | settings.model_dump() | options.model_dump()  # fmt: skip
     seconds = time.monotonic() - started
@@ -93,11 +103,17 @@ def _solve(
         start = first - numbers[0]
         budget.progress(Status("Solving frames", start / len(numbers)))
         budgets = {
-            at: replace(budget, seed=budget.seed + first + at)
+            at: replace(
+                budget,
+                seed=budget.seed + first + at,
+                store=budget.store.within(f"frame{first + at}"),
+            )
             for at in range(len(block))
             if first + at in sampled
         }
-        frames, nodes = solver.solve(model.mended(block), budgets, budget.mapper)
+        frames, nodes = solver.solve(
+            model.mended(block), budgets, budget.mapper, budget.store.within(f"block{first}")
+        )
         kept = kept or [np.empty((len(numbers), *each.shape[1:]), each.dtype) for each in frames]
         for whole, part in zip(kept, frames, strict=True):
             whole[start : start + len(block)] = part

@@ -1,5 +1,6 @@
 """The frames of a recording, block by block, so that a long one need not fit in memory."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -73,13 +74,15 @@ class Stream:
                 return
         select(span, start, "frames")
 
-    def survey(self) -> tuple[range, Array]:
-        """The frames' numbers, and a sample (pair, 2, patterns, readings) of neighbours.
+    def survey(self) -> tuple[range, Array, int]:
+        """The frames' numbers, pairs (pair, 2, patterns, readings) of neighbours, and a checksum.
 
         A lone frame is paired with nothing, which is NaN.
         """
         count, stride, pairs, last = 0, 1, list[Array](), np.full_like(self.first.voltages, np.nan)
+        checksum = 0
         for _, block in self.blocks(self.span):
+            checksum = zlib.crc32(block.tobytes(), checksum)
             for before, frame in zip(chain([last], block), block, strict=False):
                 if count % stride == 0:
                     pairs.append(np.array([before, frame]))
@@ -88,7 +91,7 @@ class Stream:
                 count += 1
             last = block[-1].copy()
         start = self.span[0] if self.span else 1
-        return range(start, start + count), np.array(pairs[1:] or pairs)
+        return range(start, start + count), np.array(pairs[1:] or pairs), checksum
 
     def mean(self, span: tuple[int, int] | None) -> Recording:
         """The mean of a span of frames, leaving out what is missing."""
