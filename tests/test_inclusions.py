@@ -167,8 +167,12 @@ def test_rows_of_points_are_covered_as_single_points_are(seed):
     assert (covered(polygon, points) == inside_polygon(polygon, points)).all()
 
 
-def test_two_objects_come_with_their_sizes_outlines_and_exports(recordings, tmp_path):
-    result = eb.reconstruct(recordings[0], reference=recordings[1], prior="inclusions")
+def test_two_objects_come_with_their_sizes_outlines_and_exports(tmp_path):
+    solid = [
+        each | {"conductivity": k} for each, k in zip(PHANTOM["shapes"], (500, 5e-4), strict=True)
+    ]
+    data, water = eb.simulate(PHANTOM | {"shapes": solid}, SETUP, gain_error=0.01, noise=0.002)
+    result = eb.reconstruct(data, reference=water, prior="inclusions")
     assert result.converged
     assert_objects(result.objects, OBJECTS, within=0.002)
     for shape in PHANTOM["shapes"]:
@@ -176,7 +180,7 @@ def test_two_objects_come_with_their_sizes_outlines_and_exports(recordings, tmp_
             result.objects, key=lambda o: np.hypot(*np.subtract(o["centre"], shape["centre"]))
         )
         assert found["probability"] > 0.99
-        assert found["size"] == pytest.approx(np.pi * shape["radius"] ** 2, rel=0.35)
+        assert found["size"] == pytest.approx(np.pi * shape["radius"] ** 2, rel=0.15)
         areas = [
             abs(moments(np.array(found[f"outline{end}"]))[0]) for end in ("_inner", "", "_outer")
         ]

@@ -92,13 +92,20 @@ def test_the_diagonal_form_is_the_gaussian_posterior_mean(seed, amplitude):
     np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
-def test_a_gas_core_is_redone_and_the_full_posterior_agrees():
-    frames = record([lambda _: 1.0, disc(0.97), *[disc(1e-3, 0.05, (0, 0))] * 2])
-    result = eb.series(frames, SETUP, 1, full=4)
-    assert list(result.frames.path[1:]) == [Solved.LINEARISED, Solved.NONLINEAR, Solved.SAMPLED]
+def test_large_changes_are_redone_and_the_full_posterior_agrees():
+    layer = [disc(1e-3, 0.05, (0, 0)), lambda points: np.where(points[:, 1] > 0.04, 1e-3, 1.0)]
+    result = eb.series(
+        record([lambda _: 1.0, disc(0.97), *layer, *[disc(0.5)] * 2]), SETUP, 1, full=6
+    )
+    assert list(result.frames.path[1:]) == [
+        Solved.LINEARISED,
+        *[Solved.NONLINEAR] * 3,
+        Solved.SAMPLED,
+    ]
     assert result.converged
-    for _, lower, upper in result.frames.regions[2:, 0, 1]:
-        assert 0.2 < lower < 0.25 < upper < 0.3
+    assert result.frames.regions[2:4, 0, 1, 0] == pytest.approx([0.25, 0.252], rel=0.08)
+    approximate, (_, lower, upper) = result.frames.regions[4:, 0, 0]
+    assert lower < approximate[0] < upper < lower + 0.02
 
 
 @pytest.mark.parametrize("fault", ["dead", "weak drive", "missing"])
@@ -112,6 +119,15 @@ def test_an_electrode_that_fails_for_a_while_is_left_out_there(breaths, fault):
     assert np.abs(result.frames.regions - sound.frames.regions)[:, :, 0, 0].max() < 0.005
     named = "Electrode 8 has a bad contact in frames 5 to 7, and is left out there."
     assert result.summary["warnings"] == [named] * (fault != "missing")
+
+
+def test_a_wild_reading_is_left_out(breaths):
+    frames = breaths[1].copy()
+    frames[5, 40] *= 1.5
+    result, sound = eb.series(frames, HALVES, 1), eb.series(breaths[1], HALVES, 1)
+    assert (
+        np.abs(result.images(16)["ratio"] - sound.images(16)["ratio"])[5, 4:12, 4:12].max() < 0.03
+    )
 
 
 def test_a_frame_of_zeros_has_no_answer_and_the_others_keep_theirs(breaths):

@@ -10,8 +10,8 @@ from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.parameterisation import Parameterisation
 
 DEFAULT_SPACING = 0.045  # of the body's width
-DEFAULT_STEP = 0.2
-_ROUNDING = 0.1  # of the step
+DEFAULT_STEP = 0.8  # the least at which the intervals of simulated chests hold
+_ROUNDING = 0.02  # of the step
 
 
 class EdgeField(Parameterisation):

@@ -133,7 +133,7 @@ def prior_rows(result: Record) -> dict[str, str]:
         "bounds": "{0[0]:.3g} to {0[1]:.3g} {1}",
         "radius": "{0[0]:.3g} to {0[1]:.3g} m",
         "background": "{0:.4g} {1}, known",
-        "step": "{0:.3g}: the typical change of log conductivity between neighbouring nodes",
+        "step": "{0:.3g}: the scale of changes in log conductivity between neighbouring nodes",
         "spacing": "{0:.3g} m between nodes",
         "object_size": "about {0:.3g} m² for each object",
         "anomaly_size": "about {0:.3g} m²",
