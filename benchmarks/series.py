@@ -67,7 +67,7 @@ def gas(rng, regime, fraction):
 
 def flow(seed):
     """Two cases of each regime, as the frames of one recording."""
-    rng, regimes = np.random.default_rng([3, seed]), 2 * REGIMES
+    rng, regimes = np.random.default_rng([4, seed]), 2 * REGIMES
     shapes = [gas(rng, regime, rng.uniform(0.05, 0.5)) for regime in regimes]
     fields = [lambda p, inside=each: np.where(inside(p / RADIUS), GAS, 1.0) for each in shapes]
     frames = record(rng, PIPE, [*fields, lambda points: np.ones(len(points))], finer=3.1)
@@ -96,7 +96,7 @@ def chest_phantom(rng):
 
 
 def chest(seed):
-    rng = np.random.default_rng([3, seed])
+    rng = np.random.default_rng([4, seed])
     rig, conductivity = chest_phantom(rng)
     frames = record(rng, rig, [partial(conductivity, each) for each in (0, 0, 0.1, 0.5, 1)])
     result = eb.series(frames, rig, reference=1)
@@ -106,7 +106,7 @@ def chest(seed):
 
 
 def still(prior, seed):
-    rng = np.random.default_rng([3, seed])
+    rng = np.random.default_rng([4, seed])
     rig, conductivity = chest_phantom(rng)
     data = record(rng, rig, [partial(conductivity, 0)])[0]
     result = eb.reconstruct(data, rig, prior=prior, chains=8, draws=60)

@@ -17,6 +17,8 @@ from eitbayes.cores import core_count
 if TYPE_CHECKING:
     from eitbayes.study.result import Result, SeriesResult
 
+_LARGEST_SENT = 20_000_000  # bytes
+
 # Starts drawing a result's page, and returns a function that waits for it.
 Printer = Callable[["Result | SeriesResult"], Callable[[], str]]
 
@@ -31,7 +33,14 @@ def printer() -> Iterator[Printer]:
         1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
     ) as pool:
         pool.submit(_prepare)
-        yield lambda result: pool.submit(methodcaller("page"), result).result
+
+        def start(result: "Result | SeriesResult") -> Callable[[], str]:
+            # A copy of a long series would double its memory.
+            if "frames" in result.tree and result.tree.nbytes > _LARGEST_SENT:
+                return result.page
+            return pool.submit(methodcaller("page"), result).result
+
+        yield start
 
 
 def _prepare() -> None:

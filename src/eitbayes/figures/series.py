@@ -37,7 +37,9 @@ def curves(
         )
     ax.set(xlabel="time (s)" if result.settings["rate"] else "frame", ylabel=_LABELS[quantity])
     ax.set(ylim=limits, xmargin=0)
-    ax.legend(fontsize=8, ncols=6, loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    legend = ax.legend(fontsize=8, ncols=6, loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
     return ax
 
 

@@ -20,7 +20,7 @@ _RULES = {
     "area": "the share of the area whose ratio is below {threshold:g}",
 }
 # No rule is exact for shapes and crowding that the electrodes cannot resolve.
-_RULE_ERROR = 0.035  # a share of the fraction
+_RULE_ERROR = 0.033  # a share of the fraction
 
 
 class Regions(NamedTuple):

@@ -18,6 +18,7 @@ from eitbayes.results.stored import Stored
 PIXELS = 32
 SIGN = "change = σ / σ_ref − 1: positive is more conductive, so air or gas coming in is negative"
 _MOST_VALUES = 200_000_000  # in each stack of images
+_BLOCK = 1000  # frames at a time
 _LEAST_NOISE = 0.1  # of one frame's; drift keeps a mean of many from falling further
 
 FrameNumbers = Sequence[int] | Indices | None  # counted from 1, as in the file; None is all
@@ -88,15 +89,13 @@ class SeriesRecord(Stored):
 
     def average(self, frames: FrameNumbers = None) -> pd.DataFrame:
         """Each region's mean over time. Only the error that is a frame's own averages away."""
-        rows = self._answered(frames)
-        values, own = (
-            self.frames.regions[rows].astype(float),
-            self.frames.own_noise[rows, :, None, None],
-        )
-        reach = values[..., 1:] - values[..., :1]
-        shared = np.mean(reach * np.sqrt(1 - own), axis=0)
-        reach = np.sqrt(shared**2 + np.sum(reach**2 * own, axis=0) / len(rows) ** 2)
-        found = values[..., :1].mean(axis=0) + np.pad(reach * [-1, 1], [(0, 0), (0, 0), (1, 0)])
+        rows, totals = self._answered(frames), np.zeros((3, *self.frames.regions.shape[1:]))
+        for block in blocks(len(rows), _BLOCK):
+            values = self.frames.regions[rows[block]].astype(float)
+            reach, own = values - values[..., :1], self.frames.own_noise[rows[block], :, None, None]
+            totals += np.sum([values, reach * np.sqrt(1 - own), reach**2 * own], axis=1)
+        means, shared, variances = totals / len(rows)
+        found = means[..., :1] + np.sqrt(shared**2 + variances / len(rows)) * [0, -1, 1]
         return region_table([0], [0.0], self.region_names, found[None]).iloc[:, 2:]
 
     def at(self, points: Array, frames: FrameNumbers = None) -> dict[str, Array]:
@@ -190,7 +189,7 @@ class SeriesRecord(Stored):
         """Block by block, the ratio's statistics (statistic, frame, node)."""
         model, frames = self.model, self.frames
         numbers, redone = self.arrays("redone", "frame", "ratio")
-        for block in blocks(len(rows), 2000):
+        for block in blocks(len(rows), _BLOCK):
             at = rows[block]
             grade = frames.amplitude_index[at]
             theta = model.spectrum.estimate(frames.coordinates[at], AMPLITUDES[grade])
