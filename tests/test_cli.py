@@ -45,6 +45,13 @@ def test_a_saved_result_opens_whole_and_exports(rig, result):
         assert set(images) == {
             *("mean", "sd", "lower", "upper", "map", "mcse", "ratio", "ratio_lower", "ratio_upper"),
             *("p_resistive", "p_conductive", "labels", "units", "x", "y"),
+            *(f"object_{name}" for name in ("label", "probability", "outline")),
+            *(f"object_outline_{name}" for name in ("inner", "outer")),
+            *(
+                f"object_{name}{end}"
+                for name in ("centre", "size", "conductivity")
+                for end in ("", "_interval")
+            ),
         }
         np.testing.assert_array_equal(images["mean"], result.images(32)["mean"])
     for command, message in [

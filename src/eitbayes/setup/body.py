@@ -1,9 +1,10 @@
 """The [body] and [electrodes] tables, and the mesh that they describe."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic_core import PydanticKnownError
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
@@ -62,12 +63,19 @@ class Electrodes(Table):
 
     count: Annotated[int, Field(strict=True, ge=4, le=MAX_ELECTRODES)]
     width: Positive
-    first_angle: Number | None = None
-    direction: Literal["clockwise", "anticlockwise"] | None = None
     angles: list[Number] | None = None
     positions: list[Point] | None = None
+    first_angle: Number | None = Field(None, validate_default=True)
+    direction: Literal["clockwise", "anticlockwise"] | None = Field(None, validate_default=True)
     wiring: list[Count] | None = None  # the place, counted round the body, that each lead goes to
     contact_impedance: Positive | list[Positive] | Literal["unknown"] = "unknown"
+
+    @field_validator("first_angle", "direction")
+    @classmethod
+    def _needed_if_even(cls, value: Any, info: ValidationInfo) -> Any:
+        if value is None and all(info.data.get(key, []) is None for key in ("angles", "positions")):
+            raise PydanticKnownError("missing")
+        return value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -76,10 +84,7 @@ class Electrodes(Table):
                 f"wiring: expected each of 1 to {self.count} once, found {self.wiring}"
             )
         stated = [each for each in (self.angles, self.positions) if each is not None]
-        even = {"first_angle": self.first_angle, "direction": self.direction}
-        if not stated and (missing := [name for name, each in even.items() if each is None]):
-            raise InputError(f"{missing[0]} is missing")
-        if stated and len(stated) + any(each is not None for each in even.values()) > 1:
+        if len(stated) + (self.first_angle is not None or self.direction is not None) > 1:
             raise InputError("expected one of angles, positions, and first_angle with direction")
         if stated and len(stated[0]) != self.count:
             raise InputError(f"expected {self.count} angles or positions, found {len(stated[0])}")
