@@ -120,18 +120,21 @@ class Problem:
         return {"ranks": ranks, "converged": converged}
 
 
+def replicate(kind, sampler, seed):
+    with threadpool_limits(1):
+        return Problem(kind).replicate(sampler, seed)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("prior", choices=PRIORS)
     parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--logs", default="benchmark-logs", help="delete it to start afresh")
     options = parser.parse_args()
-    problem = Problem(options.prior)
     for sampler in ("right", "ignores the data", "doubles the noise variance"):
         log = f"{options.logs}/calibration {options.prior} {sampler}.jsonl"
         count = options.replicates if sampler == "right" else min(options.replicates, WRONG)
-        with threadpool_limits(1):
-            runs = replicates(partial(problem.replicate, sampler), count, log)
+        runs = replicates(partial(replicate, options.prior, sampler), count, log)
         p_values = {}
         for name in runs[0]["ranks"]:
             ranks = np.array([run["ranks"][name] for run in runs])
