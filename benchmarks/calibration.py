@@ -13,7 +13,7 @@ import argparse
 from functools import partial
 
 import numpy as np
-from replicates import replicates
+from replicates import add_options, replicates
 from scipy import sparse, stats
 from threadpoolctl import threadpool_limits
 
@@ -129,12 +129,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("prior", choices=PRIORS)
     parser.add_argument("--replicates", type=int, default=200)
-    parser.add_argument("--logs", default="benchmark-logs", help="delete it to start afresh")
+    add_options(parser)
     options = parser.parse_args()
     for sampler in ("right", "ignores the data", "doubles the noise variance"):
-        log = f"{options.logs}/calibration {options.prior} {sampler}.jsonl"
+        log = f"calibration {options.prior} {sampler}"
         count = options.replicates if sampler == "right" else min(options.replicates, WRONG)
-        runs = replicates(partial(replicate, options.prior, sampler), count, log)
+        runs = replicates(partial(replicate, options.prior, sampler), count, log, options)
         p_values = {}
         for name in runs[0]["ranks"]:
             ranks = np.array([run["ranks"][name] for run in runs])

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from replicates import replicates
+from replicates import add_options, replicates
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -171,11 +171,11 @@ def main():
     parser.add_argument("--converged", action="store_true")
     parser.add_argument("--real", type=Path)
     parser.add_argument("--plot", type=Path)
-    parser.add_argument("--logs", default="benchmark-logs", help="delete it to start afresh")
+    add_options(parser)
     options = parser.parse_args()
     budget = {} if options.converged else {"chains": 8, "draws": 70}
-    log = f"{options.logs}/inclusions{' converged' * options.converged}.jsonl"
-    runs = replicates(partial(replicate, budget), options.replicates, log)
+    log = f"inclusions{' converged' * options.converged}"
+    runs = replicates(partial(replicate, budget), options.replicates, log, options)
     rows = np.concatenate([run["objects"] for run in runs])
     print(
         f"{len(rows)} objects in {len(runs)} phantoms, {sum(r['false'] for r in runs)} false ones"

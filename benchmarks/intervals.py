@@ -13,7 +13,7 @@ import argparse
 from functools import partial
 
 import numpy as np
-from replicates import replicates
+from replicates import add_options, replicates
 
 import eitbayes as eb
 from eitbayes.setup.builtin import BUILT_IN
@@ -100,10 +100,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("truths", choices=["smooth", "sharp", "anomaly"])
     parser.add_argument("--replicates", type=int, default=24)
-    parser.add_argument("--logs", default="benchmark-logs", help="delete it to start afresh")
+    add_options(parser)
     options = parser.parse_args()
-    log = f"{options.logs}/coverage {options.truths}.jsonl"
-    runs = replicates(partial(replicate, options.truths), options.replicates, log)
+    log = f"coverage {options.truths}"
+    runs = replicates(partial(replicate, options.truths), options.replicates, log, options)
     print(f"{options.truths}: {len(runs)} replicates; mean and standard error")
     for name in max(runs, key=len):
         values = np.array([run.get(name, 0.0) for run in runs], dtype=float)

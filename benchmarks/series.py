@@ -16,7 +16,7 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from replicates import replicates
+from replicates import add_options, replicates
 from scipy.optimize import brentq
 from timing import eitbayes
 
@@ -159,13 +159,13 @@ def main():
     parser.add_argument("study", choices=["flow", "chest", "still", "speed"])
     parser.add_argument("--replicates", type=int, help="[default: 35 of flow, and else 20]")
     parser.add_argument("--prior", default="smooth")
-    parser.add_argument("--logs", default="benchmark-logs", help="delete it to start afresh")
+    add_options(parser)
     options = parser.parse_args()
     if options.study == "speed":
         return speed()
     function = {"flow": flow, "chest": chest, "still": partial(still, options.prior)}[options.study]
     count = options.replicates or (35 if function is flow else 20)
-    runs = replicates(function, count, f"{options.logs}/{options.study} {options.prior}.jsonl")
+    runs = replicates(function, count, f"{options.study} {options.prior}", options)
     if function is flow:
         return report_flow([case for run in runs for case in run])
     error = np.std(runs, ddof=1) / np.sqrt(count)

@@ -25,6 +25,7 @@ EAGER = (
 @pytest.fixture(autouse=True)
 def eager(monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr("eitbayes.montecarlo.run._TASK_SECONDS", 0)
 
 
 def stopping(stage, after):

@@ -1,5 +1,8 @@
 """Progress, messages and exit statuses."""
 
+import atexit
+import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from eitbayes.cli.printer import printer
 from eitbayes.errors import EitBayesError, InputError, MisfitError
 from eitbayes.progress import COMPILING, Progress, Status
 
@@ -16,6 +18,15 @@ if TYPE_CHECKING:
 
 BAD_INPUT, NOT_CONVERGED, DOES_NOT_FIT, INTERRUPTED = 2, 3, 4, 130
 _STATUS: dict[type, int] = {InputError: BAD_INPUT, MisfitError: DOES_NOT_FIT}
+
+
+def settle_interpreter() -> None:
+    """Spare a short-lived process work that it does not need."""
+    # The libraries make a million lasting objects. Scanning them again and again costs 0.5 s.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+    # BLAS is held to one thread anyway, and starting the others costs time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @contextmanager
@@ -61,7 +72,10 @@ def analyse(
     work: Callable[[Progress, Path], "Result | SeriesResult"],
 ) -> None:  # fmt: skip
     """Do the `work` with a progress bar and a checkpoint. Then save it, print it, and exit."""
-    with printer() as start_page, progress_bar() as progress:
+    from eitbayes.study.processes import ready_pool
+
+    ready_pool("arviz_stats.base", "eitbayes.report.page")  # They start while this one imports.
+    with progress_bar() as progress:
         from eitbayes.study.checkpoint import has_checkpoint, remove_checkpoint
         from eitbayes.study.result import REPORT_FILE, prepare_folder
 
@@ -69,7 +83,7 @@ def analyse(
         try:
             result = work(progress, checkpoint)
             progress(Status("Writing the report"))
-            result.save(out, overwrite or resume, page=start_page(result))
+            result.save(out, overwrite or resume)
         except KeyboardInterrupt:
             typer.echo("Stopped. To go on, run the same command with --resume.", err=True)
             raise typer.Exit(INTERRUPTED) from None

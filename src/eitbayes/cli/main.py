@@ -9,8 +9,13 @@ import typer
 from typer import Argument, Option
 
 import eitbayes
-from eitbayes.cli.console import DOES_NOT_FIT, analyse, plain_errors, progress_bar
-from eitbayes.cli.printer import settle_interpreter
+from eitbayes.cli.console import (
+    DOES_NOT_FIT,
+    analyse,
+    plain_errors,
+    progress_bar,
+    settle_interpreter,
+)
 from eitbayes.errors import InputError
 from eitbayes.progress import Progress
 
@@ -102,6 +107,9 @@ def run(
     full: Annotated[
         str | None, Option(metavar="FRAMES", help="Of a series: sample these, such as 10-12.")
     ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler. [default: this machine]")
+    ] = None,
     overwrite: Overwrite = False,
     resume: Annotated[
         bool, Option("--resume", help="Go on with a run that was stopped, or ran out of time.")
@@ -118,6 +126,7 @@ def run(
     def work(progress: Progress, checkpoint: Path) -> Any:
         common: dict[str, Any] = {"prior": prior, "seed": seed, "chains": chains, "draws": draws}
         common |= {"max_time": max_time, "checkpoint": checkpoint, "progress": progress}
+        common |= {"scheduler": scheduler}
         if series:
             sampled = full or ("all" if method == "mcmc" else None)
             return eitbayes.series(data, setup, reference, full=sampled, **common)

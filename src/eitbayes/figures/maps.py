@@ -36,7 +36,7 @@ def conductivity(
 ) -> Axes:
     """The "mean" (the default, if there are draws), "map", "lower" or "upper" conductivity."""
     image = image or ("mean" if result.has_draws else "map")
-    return _conductivity(result, ax, limits, _image(result, image), _title(result, image))
+    return _conductivity(result, ax, limits, image_of(result, image), _title(result, image))
 
 
 def ratio(
@@ -46,7 +46,7 @@ def ratio(
     span = _span(result)
     norm = LogNorm(*(limits or (1 / span, span)))
     return paint(
-        result.mesh, ax, _image(result, image), norm, "RdBu_r", _title(result, image), "σ / σ_ref"
+        result.mesh, ax, image_of(result, image), norm, "RdBu_r", _title(result, image), "σ / σ_ref"
     )
 
 
@@ -54,7 +54,7 @@ def uncertainty(
     result: Record, ax: Axes | None = None, limits: Limits = None, image: str = "sd"
 ) -> Axes:
     """The posterior standard deviation "sd", or the Monte Carlo error "mcse" of the mean."""
-    values = _image(result, image)
+    values = image_of(result, image)
     high = np.nanmax(values) or 1.0
     norm = LogNorm(*(limits or (np.clip(np.nanmin(values), high / 1000, high / 2), high)))
     unit = _UNIT_LABELS[result.units]
@@ -66,7 +66,7 @@ def probability(
 ) -> Axes:
     """The probability that each point is "resistive" or "conductive" against the background."""
     colours = "Blues" if kind == "resistive" else "Reds"
-    values, norm = _image(result, f"p_{kind}"), Normalize(*(limits or (0, 1)))
+    values, norm = image_of(result, f"p_{kind}"), Normalize(*(limits or (0, 1)))
     return paint(result.mesh, ax, values, norm, colours, _title(result, f"p_{kind}"), "probability")
 
 
@@ -132,7 +132,8 @@ def object_letter(number: int) -> str:
     return chr(ord("A") + number % 26) * (1 + number // 26)
 
 
-def _image(result: Record, name: str) -> Array:
+def image_of(result: Record, name: str) -> Array:
+    """One of the result's images, as the figures show it."""
     # The MAP does not depend on the chains, so it can be shown when they have not converged.
     images = result.images(PIXELS, unconverged=name == "map")
     if name not in images or name not in _TITLES:

@@ -31,6 +31,7 @@ from eitbayes.linalg.dense import inverse
 from eitbayes.model.inclusions import SLOTS, slots_of
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.metric import Metric
+from eitbayes.shipping import Shared
 
 _STRAY_COST = 3.0  # as a squared separation
 _SHARED = 1.0  # the same
@@ -72,7 +73,7 @@ class _Frame(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
+class Atlas(Shared):
     """One of the `charts` must be the empty layout, to which any set can belong."""
 
     posterior: Posterior

@@ -11,7 +11,13 @@ from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities, monitored
 from eitbayes.inference.samplers import SAMPLERS, Budget, jumping
 from eitbayes.inference.starts import laplace_positions
-from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose, diagnose_suspects
+from eitbayes.montecarlo.diagnostics import (
+    Diagnostics,
+    diagnose,
+    diagnose_suspects,
+    diagnose_unless_hopeless,
+)
+from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.results.objects import Found
 
 _HARDLY_ANY = 0.01
@@ -48,7 +54,7 @@ def laplace_estimate(
 
 def sampled_estimate(fit: Fit, quantities: Quantities, sampler: str, budget: Budget) -> Estimate:
     """Draws of the posterior, taken until everything that is reported has converged."""
-    judge = Judge(fit, quantities)
+    judge = Judge(fit, quantities, budget.mapper)
     try:
         if fit.layouts:
             run = jumping(fit.posterior, fit.layouts, judge.check, budget)
@@ -59,7 +65,7 @@ def sampled_estimate(fit: Fit, quantities: Quantities, sampler: str, budget: Bud
             [], failure=f"The {sampler} sampler cannot cope with this posterior: {error}."
         )
     estimate = judge.estimate(run.position)
-    tuning = {"name": sampler, "solves": fit.posterior.predictor.solves} | run.tuning
+    tuning = {"name": sampler, "solves": fit.posterior.predictor.uses} | run.tuning
     failure = estimate.failure
     if failure and np.mean(run.stats.get("acceptance_rate", 1.0)) < _HARDLY_ANY:
         failure += f" The {sampler} sampler accepted hardly any of its proposals."
@@ -69,8 +75,8 @@ def sampled_estimate(fit: Fit, quantities: Quantities, sampler: str, budget: Bud
 class Judge:
     """Judges draws, cheaply where they plainly fail, and remembers its last full judgement."""
 
-    def __init__(self, fit: Fit, quantities: Quantities):
-        self._box, self._quantities = fit.posterior.box, quantities
+    def __init__(self, fit: Fit, quantities: Quantities, mapper: Mapper):
+        self._box, self._quantities, self._mapper = fit.posterior.box, quantities, mapper
         self._last: tuple[Array, Estimate] | None = None
 
     def check(self, positions: Array) -> Diagnostics:
@@ -80,9 +86,8 @@ class Judge:
         diagnostics = diagnose_suspects(monitored(values, []))
         if diagnostics.converged:
             objects = self._quantities.objects(values)
-            diagnostics = diagnose_suspects(monitored(values, objects))
+            diagnostics = diagnose_unless_hopeless(monitored(values, objects), self._mapper)
         if diagnostics.converged:
-            diagnostics = diagnose(monitored(values, objects))
             self._last = positions, Estimate(objects, theta, values, diagnostics)
         return diagnostics
 
@@ -94,7 +99,9 @@ class Judge:
             theta = self._box.parameters(positions)
             values = self._quantities.of(theta)
             objects = self._quantities.objects(values)
-            found = Estimate(objects, theta, values, diagnose(monitored(values, objects)))
+            found = Estimate(
+                objects, theta, values, diagnose(monitored(values, objects), self._mapper)
+            )
         converged = found.diagnostics and found.diagnostics.converged
         return found if converged else replace(found, failure=_UNCONVERGED)
 

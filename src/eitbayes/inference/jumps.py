@@ -15,11 +15,11 @@ from eitbayes.inference.search import NEGLIGIBLE
 from eitbayes.model.inclusions import PRESENT, SLOT, SLOTS, Inclusions, slots_of
 from eitbayes.model.outline import CONTRAST
 from eitbayes.model.posterior import Posterior
-from eitbayes.montecarlo.chain import LogDensity, State, Streams, accept_or_stay
+from eitbayes.montecarlo.chain import State, accept_or_stay
 from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
 from eitbayes.montecarlo.metric import Metric, Patchwork
-from eitbayes.montecarlo.parallel import Mapper, in_blocks
+from eitbayes.montecarlo.parallel import Mapper
 
 # Jumps after each trajectory: if the number of objects is sure, seldom differs, or often does.
 _ROUNDS, _OFTEN = (3, 7, 10), 0.03
@@ -40,13 +40,13 @@ class Jumping(Hamiltonian):
     atlas: Atlas = field(kw_only=True)
     rounds: int = _ROUNDS[1]
 
-    def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
-        """Advance every chain by one trajectory, and then try the jumps."""
-        transition = super().transition(rngs, state, iteration)
-        assert not isinstance(rngs, Generator)
-        target = in_blocks(self.atlas.posterior.log_joint, self.mapper)
-        position = _jump(self.atlas, target, self.rounds, rngs, *transition.state[:2])
-        return transition._replace(state=self.state(position))
+    def advance(
+        self, rngs: Sequence[Generator], state: State, step_size: Array, steps: int
+    ) -> Transition:
+        """One trajectory, and then the jumps."""
+        transition = super().advance(rngs, state, step_size, steps)
+        position = _jump(self.atlas, self.rounds, rngs, *transition.state[:2])
+        return transition._replace(state=State(position, *self.target(position)))
 
     def step_factors(self, rng: Generator, count: int) -> Array:
         """Some are tiny, since a chain can be pressed against a wall: a thin part that leaks."""
@@ -118,12 +118,7 @@ def patchwork(atlas: Atlas) -> Patchwork:
 
 @np.errstate(all="ignore")
 def _jump(
-    atlas: Atlas,
-    target: LogDensity,
-    rounds: int,
-    rngs: Sequence[Generator],
-    theta: Array,
-    log_density: Array,
+    atlas: Atlas, rounds: int, rngs: Sequence[Generator], theta: Array, log_density: Array
 ) -> Array:
     region = atlas.region(theta)
     for _ in range(rounds):
@@ -144,7 +139,7 @@ def _jump(
         back = np.choose(kind, [_DEATH + slot, _JUMP, _BIRTH, _WALK + slot, _FADE + slot])
         rows, back_weights = np.arange(len(theta)), _move_weights(atlas, proposed, arrived)
         log_ratio += np.log(back_weights[rows, back] / weights[rows, moves])
-        proposed_density = target(proposed)
+        proposed_density = atlas.posterior.log_joint(proposed)
         log_ratio += proposed_density + _log_arrangements(proposed)
         log_ratio -= log_density + _log_arrangements(theta)
         (theta, log_density, region), _ = accept_or_stay(

@@ -1,6 +1,5 @@
 """The linearised model of a series, which solves thousands of frames a second."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from eitbayes.inference.reducer import DRAWS, Reducer, linear_model
 from eitbayes.results.linear import AMPLITUDES, LEVEL_ERROR
 from eitbayes.results.regions import Regions, even_normals, statistics
 from eitbayes.results.series import Frames, Path
+from eitbayes.shipping import Shared
 
 _QUIET = 0.1  # the share of steps between frames that are smaller than the one that shows the noise
 _MODEST = 0.2  # Frames that change their readings by more do not set the model's errors.
@@ -29,7 +29,7 @@ class _Errors(NamedTuple):
     own_noise: Array  # (region,): the share of the variance that no other frame has
 
 
-class Linearised:
+class Linearised(Shared):
     """Set up from a sample of frames, as `pairs` (pair, 2, readings) of neighbours in time.
 
     The reference is the mean of `averaged` frames, and the gains may `drift` by this share.
@@ -57,7 +57,7 @@ class Linearised:
         # Smooth fields of unit variance, which have nothing to do with a frame's other errors.
         self.distortions = self.model.field(self.model.theta[::-1]).T
         self.regions, self._own_share = regions, averaged / (averaged + 1)
-        self._errors = cache(self._errors_at)
+        self._known_errors: dict[int, _Errors] = {}
 
     def solve(self, voltages: Array) -> tuple[Frames, Mask]:
         """Frames (frame, readings) in V, and which readings to leave out.
@@ -90,6 +90,11 @@ class Linearised:
         misfit = change.share_of(compressed - theta @ self.found.slopes.T).astype(np.float32)
         compact = coordinates.astype(np.float32), level, grades.astype(np.int8), path
         return Frames(*compact, electrode.astype(np.int16), misfit, regions, own_noise), unused
+
+    def _errors(self, grade: int) -> _Errors:
+        if grade not in self._known_errors:
+            self._known_errors[grade] = self._errors_at(grade)
+        return self._known_errors[grade]
 
     def _errors_at(self, grade: int) -> _Errors:
         common, noisy = self.model.errors(AMPLITUDES[grade])

@@ -1,6 +1,7 @@
 """Every frame of a series: linearised where that holds, and redone where it does not."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,11 +15,13 @@ from eitbayes.inference.reducer import Reducer, linear_model
 from eitbayes.inference.samplers import Budget, hamiltonian
 from eitbayes.linalg.lanes import blocks
 from eitbayes.model.fields import SteepField
-from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose, diagnose_suspects
+from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose_unless_hopeless
 from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.montecarlo.store import Store
+from eitbayes.progress import silent
 from eitbayes.results.regions import statistics
 from eitbayes.results.series import Frames, Path
+from eitbayes.shipping import Shared
 
 _PART = 500  # frames for each worker
 
@@ -32,7 +35,7 @@ class _Redone(NamedTuple):
     misfit: float = np.nan
 
 
-class SeriesSolver:
+class SeriesSolver(Shared):
     """The nonlinear model has the noise of the `linear` one, and a field that can hold gas."""
 
     def __init__(self, linear: Linearised):
@@ -53,9 +56,12 @@ class SeriesSolver:
         again = [int(at) for at in np.flatnonzero(frames.path) if at not in sampled]
         approximated = _unless_kept(store, partial(mapper, self._approximate, voltages[again]))
         redone = dict(zip(again, approximated, strict=True))
-        for at, budget in sampled.items():
-            sample = partial(map, self._sample, [voltages[at]], [budget])
-            redone[at] = _unless_kept(budget.store, sample)[0]
+        budgets = list(sampled.values())
+        if len(budgets) > 1:  # The workers share the frames, and not each frame's chains.
+            budgets = [replace(each, mapper=map, progress=silent) for each in budgets]
+        redone |= zip(
+            sampled, mapper(self._kept_sample, voltages[list(sampled)], budgets), strict=True
+        )
         shape = (3, len(self._model.modes))
         for at, each in redone.items():
             frames.path[at], frames.regions[at] = each.path, each.regions
@@ -73,6 +79,9 @@ class SeriesSolver:
         draws[:, 1] += fixed - draws[:, 1].mean(axis=1, keepdims=True)
         return _Redone(Path.NONLINEAR, statistics(ratios).T, statistics(draws), mode.misfit)
 
+    def _kept_sample(self, voltages: Array, budget: Budget) -> _Redone:
+        return _unless_kept(budget.store, lambda: [self._sample(voltages, budget)])[0]
+
     def _sample(self, voltages: Array, budget: Budget) -> _Redone:
         if (mode := frame_mode(self._reducer, voltages)) is None:
             return _Redone(Path.UNFITTED)
@@ -86,8 +95,7 @@ class SeriesSolver:
             fields = fields_of(position)
             draws = self._quantities(mode, fields)[1].reshape(-1, fields.shape[1])
             monitored = np.vstack([probes @ fields, draws]).T.reshape(*position.shape[:2], -1)
-            quick = diagnose_suspects(monitored)
-            return diagnose(monitored) if quick.converged else quick
+            return diagnose_unless_hopeless(monitored, budget.mapper)
 
         position = hamiltonian(posterior, mode.theta / scales, check, budget.restarted()).position
         if not check(position).converged:

@@ -6,9 +6,10 @@ from scipy.linalg import block_diag
 from eitbayes.arrays import Array, Indices
 from eitbayes.model.likelihood import Likelihood
 from eitbayes.model.predictor import Predictor
+from eitbayes.shipping import Shared
 
 
-class Posterior:
+class Posterior(Shared):
     """Prior times likelihood, for batches (batch, parameter).
 
     There are two sets of coordinates. The MAP is defined in θ, which may have bounds. Samplers

@@ -1,6 +1,5 @@
 """From all the unknowns to the packed resistance matrix."""
 
-import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,8 +12,7 @@ from eitbayes.model.box import Box
 from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import pack, triangle, upper_triangular
-
-_COUNTING = threading.Lock()
+from eitbayes.shipping import Shared
 
 
 class Body(NamedTuple):
@@ -25,8 +23,8 @@ class Body(NamedTuple):
     scale: Array  # (batch, 1)
 
 
-class Predictor:
-    """θ holds the prior's parameters, then the nuisance's. `solves` counts the bodies solved."""
+class Predictor(Shared):
+    """θ holds the prior's parameters, then the nuisance's. Its `uses` are the bodies solved."""
 
     def __init__(self, mesh: Mesh, prior: Prior, nuisance: Nuisance):
         self.mesh, self.prior, self.nuisance = mesh, prior, nuisance
@@ -35,7 +33,6 @@ class Predictor:
         self.start = np.r_[prior.start, np.zeros(self.size - prior.size)]
         free = np.full(self.size - prior.size, np.inf)
         self.box = Box(np.r_[prior.box.low, -free], np.r_[prior.box.high, free])
-        self.solves = 0
         self._resistance = ResistanceMap(mesh, self.to_cells)
 
     def body(self, theta: Array) -> Body:
@@ -45,12 +42,12 @@ class Predictor:
 
     def resistance(self, body: Body) -> Array:
         """(batch, packed) in Ω."""
-        self._count(len(body.scale))
+        self.used(len(body.scale))
         return body.scale * pack(self._resistance.evaluate(*body[:2]))
 
     def with_pullback(self, body: Body) -> tuple[Array, Callable[[Array], Body]]:
         """The resistances, and a function from dℓ/d(packed) to dℓ/d(σ, contacts, log scale)."""
-        self._count(len(body.scale))
+        self.used(len(body.scale))
         matrices, back = self._resistance.with_pullback(*body[:2])
         packed = body.scale * pack(matrices)
 
@@ -76,7 +73,7 @@ class Predictor:
         return slopes * contacts[:, None]
 
     def _linearise(self, theta: Array) -> tuple[Array, Array, Array, Array]:
-        self._count(1)
+        self.used(1)
         own, eta = np.split(theta, [self.prior.size])
         sigma, contacts, scale = (each[0] for each in self.body(theta[None]))
         packed, by_sigma, by_contact = self._resistance.with_jacobians(
@@ -86,7 +83,3 @@ class Predictor:
         by_nuisance = self.nuisance.pullback(eta, by_contact.T, packed[:, None])
         jacobian = scale * np.column_stack([by_prior, by_nuisance])
         return scale * packed, jacobian, by_sigma, scale * sigma
-
-    def _count(self, bodies: int) -> None:
-        with _COUNTING:
-            self.solves += bodies

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from eitbayes.arrays import Array, Indices
+from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
 SUPERCHAINS = 4
 MIN_ESS = 400
@@ -13,6 +14,7 @@ MAX_R_HAT = 1.05
 MAX_NESTED_R_HAT = 1.01
 MAX_PARETO_K = 0.7
 _SUSPECTS = 3
+_AT_ONCE = 32  # quantities for each task
 
 
 class Diagnostics(NamedTuple):
@@ -47,18 +49,28 @@ def superchain_of(chains: int) -> Indices:
     return np.repeat(np.arange(groups), chains // groups)
 
 
-def diagnose(draws: Array) -> Diagnostics:
+def diagnose(draws: Array, mapper: Mapper = map) -> Diagnostics:
     """Diagnostics of (chain, draw, quantity). Constant or repeated quantities are skipped."""
-    series, stats = _varying(draws), _stats()
-    if len(series) == 0:  # Nothing moved at all.
+    if len(series := _varying(draws)) == 0:  # Nothing moved at all.
         return Diagnostics(*np.full((4, 1), np.nan))
-    with np.errstate(all="ignore"):
-        return Diagnostics(
-            stats.rhat(series),
-            stats.rhat_nested(series, superchain_of(len(draws))),
-            stats.ess(series, method="bulk"),
-            stats.ess(series, method="tail", prob=(0.05, 0.95)),
-        )
+    return Diagnostics(*in_blocks(_statistics, mapper, _AT_ONCE)(series))
+
+
+@np.errstate(all="ignore")
+def _statistics(series: Array) -> tuple[Array, ...]:
+    stats = _stats()
+    return (
+        stats.rhat(series),
+        stats.rhat_nested(series, superchain_of(series.shape[1])),
+        stats.ess(series, method="bulk"),
+        stats.ess(series, method="tail", prob=(0.05, 0.95)),
+    )
+
+
+def diagnose_unless_hopeless(draws: Array, mapper: Mapper = map) -> Diagnostics:
+    """Diagnostics that are complete only if they pass."""
+    quick = diagnose_suspects(draws)
+    return diagnose(draws, mapper) if quick.converged else quick
 
 
 def diagnose_suspects(draws: Array) -> Diagnostics:

@@ -1,6 +1,6 @@
 """Hamiltonian Monte Carlo for chains that move in step, as SIMD lanes need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -37,6 +37,17 @@ class Transition(NamedTuple):
     straightness: Array  # (chain,) cosine between the last velocity and the whole move
     excluded: Mask  # (chain,) the trajectory was sound, but ended outside the support
 
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        """All of it, each (chain, ...)."""
+        return (*self.state, *self.info, *self[2:])  # type: ignore[arg-type]
+
+    @classmethod
+    def listed(cls, arrays: Sequence[Array]) -> list["Transition"]:
+        """From the `arrays` of one after another."""
+        parts = (arrays[at : at + 7] for at in range(0, len(arrays), 7))
+        return [cls(State(*each[:3]), Info(*each[3:5]), each[5], each[6]) for each in parts]
+
 
 @dataclass(frozen=True)
 class Hamiltonian:
@@ -62,16 +73,43 @@ class Hamiltonian:
 
     def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
         """Advance every chain by one trajectory, and say how far each had turned."""
+        return self.transitions(rngs, state, range(iteration, iteration + 1))[0]
+
+    def transitions(self, rngs: Streams, state: State, iterations: range) -> list[Transition]:
+        """Several in a row. Each block of chains is one task."""
+
+        def seed(rng: Generator, count: int) -> Array:
+            return rng.integers(2**63, size=count)
+
+        # Workers get seeds, so the streams stay here and a lost task can be done again.
+        seeds = np.column_stack([draw_rows(rngs, len(state.position), seed) for _ in iterations])
         # An even spread of lengths avoids resonance, and needs no shared random stream.
-        length = self.duration * (0.4 + 1.2 * (iteration * _GOLDEN_RATIO % 1))
-        steps = int(np.clip(np.ceil(length / np.median(self.step_size)), 1, self.max_steps))
-        step_size = self.step_size * draw_rows(rngs, len(state.position), self.step_factors)
+        lengths = self.duration * (0.4 + 1.2 * (np.array(iterations) * _GOLDEN_RATIO % 1))
+        steps = np.clip(np.ceil(lengths / np.median(self.step_size)), 1, self.max_steps)
+        task = partial(replace(self, mapper=map)._advance_block, steps.astype(int))
+        arrays = in_blocks(task, self.mapper)(seeds, self.step_size * np.ones(len(seeds)), *state)
+        return Transition.listed(arrays)
+
+    def _advance_block(
+        self, steps: Indices, seeds: Indices, step_size: Array, *start: Array
+    ) -> tuple[Array, ...]:
+        state, arrays = State(*start), list[Array]()
+        for count, own in zip(steps, seeds.T, strict=True):
+            made = self.advance(list(map(np.random.default_rng, own)), state, step_size, count)
+            state, arrays = made.state, [*arrays, *made.arrays]
+        return tuple(arrays)
+
+    def advance(
+        self, rngs: Sequence[Generator], state: State, step_size: Array, steps: int
+    ) -> Transition:
+        """The transition of one block of chains."""
+        step_size = step_size * draw_rows(rngs, len(state.position), self.step_factors)
         region, metric = self.metric.region(state.position), self.metric
         first = metric.times(normal_like(rngs, state.position), lambda m: m.whitening, region)
-        integrate = partial(leapfrog, self.target, metric, steps)
-        *end, last = in_blocks(integrate, self.mapper)(
-            state.position, state.gradient, first, step_size[:, None], region
-        )
+        *end, last = leapfrog(
+            self.target, metric, steps, state.position, state.gradient, first, step_size[:, None],
+            region,
+        )  # fmt: skip
         proposal = State(*end)
         with np.errstate(all="ignore"):
             proposal.log_density[metric.region(proposal.position) != region] = -np.inf

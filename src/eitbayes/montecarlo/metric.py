@@ -8,13 +8,14 @@ import numpy as np
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.linalg.dense import whitener
+from eitbayes.shipping import Shared
 
 # Neighbouring warm-up draws are correlated, so this many count as one.
 _DRAWS_PER_INDEPENDENT = 2
 
 
 @dataclass(frozen=True)
-class Metric:
+class Metric(Shared):
     """A covariance root @ root.T. A row of white noise times root.T is a step of that shape."""
 
     root: Array

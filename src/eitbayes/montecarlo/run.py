@@ -1,20 +1,22 @@
 """Running a fixed kernel until its draws converge."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from eitbayes.arrays import Array, Mask
-from eitbayes.montecarlo.chain import Kernel, State, Streams
+from eitbayes.montecarlo.chain import Info, Kernel, State, Streams
 from eitbayes.montecarlo.diagnostics import MAX_NESTED_R_HAT, MIN_ESS, Diagnostics
+from eitbayes.montecarlo.hmc import Hamiltonian
 from eitbayes.montecarlo.store import NOWHERE, Store
 from eitbayes.progress import Progress, Status, silent
 
 MIN_DRAWS = 8
 _FIRST_CHECK = 1200  # draws of all chains; nested R-hat seldom passes with fewer
 _CHECK_GROWTH = 1.15
+_TASK_SECONDS = 0.3  # between looks at the clock; the draws do not depend on it
 _STUCK = 1e-6  # chains that never had a better chance to move never will
 _MAX_KEPT = 4800  # draws of all chains; past this they are thinned, which bounds the memory
 
@@ -48,6 +50,7 @@ def run_chains(
     iteration, thinning, diverged = 0, 1, 0
     next_check = max(_FIRST_CHECK // len(state.position), 4 * MIN_DRAWS)
     expected, health = float(draws or 2 * next_check), ""
+    pace, most_kept = 1, 2 * max(_MAX_KEPT // (2 * len(state.position)), MIN_DRAWS)
     if stored := store.load("chains", rngs):
         iteration, thinning, diverged, next_check = stored[0].tolist()
         state, kept = State(*stored[1:4]), list(zip(*stored[4:], strict=True))
@@ -61,15 +64,15 @@ def run_chains(
         store.keep("chains", arrays, rngs, now=late)
         if late:
             break
-        state, info = kernel(rngs, state, iteration)
-        iteration += 1
-        diverged += int(info.diverged.sum())
-        if iteration % thinning == 0:
-            kept.append((state.position, state.log_density, info.acceptance, info.diverged))
-        if draws is None and len(kept) == 2 * max(
-            _MAX_KEPT // (2 * len(state.position)), MIN_DRAWS
-        ):
-            kept, thinning = kept[1::2], 2 * thinning
+        pace, started = min(pace, (draws or next_check) - iteration), time.monotonic()
+        for state, info in _steps(kernel, rngs, state, range(iteration, iteration + pace)):  # noqa: B020
+            iteration += 1
+            diverged += int(info.diverged.sum())
+            if iteration % thinning == 0:
+                kept.append((state.position, state.log_density, info.acceptance, info.diverged))
+            if draws is None and len(kept) == most_kept:
+                kept, thinning = kept[1::2], 2 * thinning
+        pace = 2 * pace if time.monotonic() < started + _TASK_SECONDS else max(pace // 2, 1)
         if draws is None and iteration >= next_check:
             diagnostics = check(np.stack([each[0] for each in kept], axis=1))
             if diagnostics.converged or not any(each[2].max() > _STUCK for each in kept):
@@ -80,6 +83,17 @@ def run_chains(
         text = f"{iteration * len(state.position)} draws, {diverged} divergent{health}"
         progress(Status("Sampling", min(iteration / expected, 1.0), text))
     return Chains(*(np.stack(column, axis=1) for column in zip(*kept, strict=True)))
+
+
+def _steps(
+    kernel: Kernel, rngs: Streams, state: State, iterations: range
+) -> Iterator[tuple[State, Info]]:
+    if isinstance(kernel, Hamiltonian):  # Workers need not wait for each other between these.
+        yield from (each[:2] for each in kernel.transitions(rngs, state, iterations))
+        return
+    for iteration in iterations:
+        state, info = kernel(rngs, state, iteration)
+        yield state, info
 
 
 def _shortfall(diagnostics: Diagnostics) -> float:

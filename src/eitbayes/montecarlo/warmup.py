@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from eitbayes.montecarlo.chain import Info, State, Streams
+from eitbayes.arrays import Array
+from eitbayes.montecarlo.chain import State, Streams
 from eitbayes.montecarlo.hmc import Curvature, Hamiltonian, Transition
 from eitbayes.montecarlo.store import NOWHERE, Store
 from eitbayes.progress import Progress, Status, silent
 
 # Iterations between updates of the metric. Many chains tune in few iterations.
 _WINDOWS = (12, 10, 14, 14)
-_ARRAYS = 7  # of a transition
 _DESCENT_STEPS = 6
 _ACCEPTANCE = 0.8
 # A round Gaussian has this straightness after two fifths of an orbit.
@@ -35,21 +35,23 @@ def warm_up(
     Transitions that the `store` has kept are not made again.
     """
     iteration, total, max_steps = 0, sum(_WINDOWS), kernel.max_steps
-    made = store.load("warm-up", rngs)  # the arrays of one transition after another
+    made = Transition.listed(store.load("warm-up", rngs))
+
+    def arrays() -> list[Array]:
+        return [array for each in made for array in each.arrays]
+
     for number, window in enumerate(_WINDOWS):
         descending = number == 0
         kernel = replace(kernel, max_steps=_DESCENT_STEPS if descending else max_steps)
         positions = []
         for count in range(window):
-            if len(made) == _ARRAYS * iteration:
+            if len(made) == iteration:
                 late = time.monotonic() > deadline
-                store.keep("warm-up", made.copy, rngs, now=late)
+                store.keep("warm-up", arrays, rngs, now=late)
                 if late:
                     return kernel, state
-                new = kernel.transition(rngs, state, iteration)
-                made += [*new.state, *new.info, *new[2:]]
-            own = made[_ARRAYS * iteration :]
-            transition = Transition(State(*own[:3]), Info(*own[3:5]), own[5], own[6])
+                made.append(kernel.transition(rngs, state, iteration))
+            transition = made[iteration]
             state, info = transition[:2]
             positions.append(state.position)
             iteration += 1
@@ -66,7 +68,7 @@ def warm_up(
         if number < len(_WINDOWS) - 1:
             kernel, state = kernel.retuned(state, np.array(positions), curvature, not descending)
             kernel = replace(kernel, step_size=float(np.median(kernel.step_size)))
-    store.keep("warm-up", made.copy, rngs)
+    store.keep("warm-up", arrays, rngs)
     return kernel, state
 
 

@@ -3,8 +3,9 @@
 import base64
 import io
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from operator import call
+from typing import Any, NamedTuple
 
 import jinja2
 from matplotlib.figure import Figure
@@ -12,43 +13,62 @@ from matplotlib.figure import Figure
 from eitbayes.figures import chains, maps, overview, residuals
 from eitbayes.figures.parameters import pairs
 from eitbayes.montecarlo import diagnostics
+from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.report import text
 from eitbayes.results.record import Record
 from eitbayes.results.stored import Stored
 
-_INCHES = (4.4, 3.7)
 _DOTS_PER_INCH = 130
-# Fixed frames: a layout engine would draw every figure twice.
-MAP_FRAME = (0.01, 0.01, 0.77, 0.91)
-_PAIRS_FRAME = (0.14, 0.13, 0.86, 0.87)
-CHART_FRAME = (0.18, 0.14, 0.78, 0.78)
 
 
-def render(result: Record) -> str:
-    """The report's HTML."""
-    return template("page.html").render(
-        result=result, summary=result.summary, settings=result.settings, text=text,
-        limits=diagnostics, image=picture(result, MAP_FRAME), chart=picture(result, CHART_FRAME),
-        maps=maps, chains=chains, residuals=residuals, overview=overview,
-        pair_plot=partial(picture(result, _PAIRS_FRAME, (5.5, 5.3)), pairs),
-    )  # fmt: skip
+class Frame(NamedTuple):
+    """Where the axes lie. A layout engine would draw every figure twice."""
+
+    axes: tuple[float, float, float, float]
+    inches: tuple[float, float] = (4.4, 3.7)
+    transparent: bool = False
 
 
-def picture(
-    result: Stored, frame: tuple[float, float, float, float],
-    inches: tuple[float, float] = _INCHES, transparent: bool = False,
-) -> Callable[..., str]:  # fmt: skip
-    """A function from a panel and its options to the source of an image."""
-
-    def source(panel: Callable[..., Any], **options: Any) -> str:
-        figure, png = Figure(inches, _DOTS_PER_INCH), io.BytesIO()
-        panel(result, figure.add_axes(frame), **options)
-        figure.savefig(png, format="png", transparent=transparent, pil_kwargs={"compress_level": 3})
-        return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
-
-    return source
+MAP_FRAME = Frame((0.01, 0.01, 0.77, 0.91))
+_CHART_FRAME = Frame((0.18, 0.14, 0.78, 0.78))
+_PAIRS_FRAME = Frame((0.14, 0.13, 0.86, 0.87), (5.5, 5.3))
 
 
+def render(result: Record, mapper: Mapper = map) -> str:
+    """The report's HTML. A first pass lists the pictures, so that workers can draw them."""
+    drawings: list[Callable[[], str]] = []
+
+    def page(source: Callable[[Callable[[], str]], object]) -> str:
+        def framed(frame: Frame) -> Callable[..., object]:
+            return lambda panel, **options: source(
+                partial(picture, result, frame, panel, **options)
+            )
+
+        return template("page.html").render(
+            result=result, summary=result.summary, settings=result.settings, text=text,
+            limits=diagnostics, maps=maps, chains=chains, residuals=residuals, overview=overview,
+            image=framed(MAP_FRAME), chart=framed(_CHART_FRAME),
+            pair_plot=partial(framed(_PAIRS_FRAME), pairs),
+        )  # fmt: skip
+
+    page(drawings.append)
+    if result.fits:
+        maps.image_of(result, "map")  # The result keeps its images, and takes them to the workers.
+    sources = iter(mapper(call, drawings))
+    return page(lambda _: next(sources))
+
+
+def picture(result: Stored, frame: Frame, panel: Callable[..., Any], **options: Any) -> str:
+    """The source of an image of one panel."""
+    figure, png = Figure(frame.inches, _DOTS_PER_INCH), io.BytesIO()
+    panel(result, figure.add_axes(frame.axes), **options)
+    figure.savefig(
+        png, format="png", transparent=frame.transparent, pil_kwargs={"compress_level": 3}
+    )
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+@cache
 def template(name: str) -> jinja2.Template:
     """One of the pages, which escapes all that it is given."""
     environment = jinja2.Environment(

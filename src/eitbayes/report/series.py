@@ -1,26 +1,28 @@
 """The page of a series, and its words."""
 
 import base64
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 
 from eitbayes.figures import series as figures
-from eitbayes.report.page import CHART_FRAME, MAP_FRAME, picture, template
+from eitbayes.report.page import MAP_FRAME, Frame, picture, template
 from eitbayes.report.series_text import finding, headline
 from eitbayes.results.series import PIXELS, SeriesRecord
 
 _MOST_FRAMES = 1500  # on the slider, which keeps the page to about 2 MB
-_CURVES_FRAME, _CURVES_INCHES = (0.09, CHART_FRAME[1], 0.9, 0.74), (10.0, 3.3)
+_CURVES_FRAME = Frame((0.09, 0.14, 0.9, 0.74), (10.0, 3.3))
 
 
 def render(result: SeriesRecord) -> str:
     """The report's HTML."""
     return template("series.html").render(
         result=result, summary=result.summary, settings=result.settings, figures=figures,
-        headline=headline(result), finding=finding(result), image=picture(result, MAP_FRAME),
-        chart=picture(result, _CURVES_FRAME, _CURVES_INCHES), frame=_CURVES_FRAME,
+        headline=headline(result), finding=finding(result),
+        image=partial(picture, result, MAP_FRAME),
+        chart=partial(picture, result, _CURVES_FRAME), frame=_CURVES_FRAME.axes,
         film=_film(result) if result.has_answer else None,
     )  # fmt: skip
 
@@ -43,7 +45,7 @@ def _film(result: SeriesRecord) -> dict[str, Any]:
         ax.images[0].remove()
 
     return {
-        "surround": picture(result, MAP_FRAME, transparent=True)(surround),
+        "surround": picture(result, MAP_FRAME._replace(transparent=True), surround),
         "place": places,
         "data": {
             "pixels": PIXELS,

@@ -14,6 +14,7 @@ from eitbayes.errors import InputError, MisfitError, NoAnswerError
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.shipping import Shared
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.nc"
@@ -56,7 +57,7 @@ def geometry_variables(mesh: Mesh, basis: Basis) -> dict[str, Any]:
     }
 
 
-class Stored:
+class Stored(Shared):
     """`tree` is an xarray DataTree, one level deep."""
 
     default_pixels = 256

@@ -40,12 +40,12 @@ class OpenPosterior:
         self.size = self._posterior.size
         self.noise = FrozenNoise(analysis.fit)
         self.causes = analysis.verdict.causes  # why the model does not fit; empty if it does
-        self._solves_to_fit = self._posterior.predictor.solves
+        self._solves_to_fit = self._posterior.predictor.uses
 
     @property
     def solves(self) -> int:
         """How many bodies have been solved since the fit, with or without a gradient."""
-        return self._posterior.predictor.solves - self._solves_to_fit
+        return self._posterior.predictor.uses - self._solves_to_fit
 
     @property
     def mode(self) -> Array:
@@ -97,8 +97,8 @@ class OpenPosterior:
                 f"positions: expected (chain, draw, {self.size}), with at least 2 chains of "
                 f"{MIN_DRAWS} draws, found {draws.shape}"
             )
-        with resources(silent):
-            estimate = Judge(analysis.fit, analysis.quantities).estimate(draws)
+        with resources(silent) as mapper:
+            estimate = Judge(analysis.fit, analysis.quantities, mapper).estimate(draws)
             estimate = replace(estimate, sampler={"name": "your own", "solves": self.solves})
             options = {"method": "mcmc", "seed": 0, "repeatable": False}
             return Result(assemble(analysis, estimate, options), self.noise)

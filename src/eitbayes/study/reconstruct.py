@@ -24,6 +24,7 @@ from eitbayes.study.options import Options
 from eitbayes.study.resources import resources
 from eitbayes.study.result import Result
 from eitbayes.study.rig import SetupLike
+from eitbayes.study.workers import Scheduler
 
 _LAPLACE_DRAWS = 2000
 
@@ -47,6 +48,7 @@ def reconstruct(
     weights: ArrayLike | None = None,
     penalty: Factor | None = None,
     checkpoint: str | Path | None = None,
+    scheduler: Scheduler = None,
     progress: Progress = silent,
 ) -> Result:
     """The conductivity inside a body, with its uncertainty.
@@ -68,6 +70,7 @@ def reconstruct(
         weights, penalty: W in 1/V², and a factor such as `Penalty`, for least squares.
         checkpoint: A folder in which chains are kept as they run. A run that finds its own there
             goes on from them, and one that finds another's is refused.
+        scheduler: A Dask scheduler's address, or a client. By default this machine's cores work.
         progress: Called with a `Status` as the work goes on.
 
     A run that does not converge or does not fit still returns: see `Result.has_answer`.
@@ -80,7 +83,7 @@ def reconstruct(
     if (weights is not None or penalty) and options.method != "least-squares":
         raise InputError(f"weights and a penalty need the method least-squares, found {method}")
     recording, empty = load_pair(data, setup, reference, protocol)
-    with resources(progress) as mapper:
+    with resources(progress, scheduler) as mapper:
         progress(Status("Fitting"))
         analysis = Analysis(recording, empty, prior, noise, contact_impedance, mapper)
         run = analysis.fingerprint(options.model_dump(exclude={"max_time"}))

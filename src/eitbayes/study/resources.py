@@ -1,27 +1,25 @@
 """How a run uses the machine."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
-from eitbayes.cores import core_count
 from eitbayes.montecarlo.parallel import Mapper
 from eitbayes.progress import COMPILING, Progress, Status
+from eitbayes.study.workers import Scheduler, workers
 
 
 @contextmanager
-def resources(progress: Progress) -> Iterator[Mapper]:
-    """A map over all cores. BLAS keeps to one thread, so no rounding depends on their number."""
-    cores = core_count()
+def resources(progress: Progress, scheduler: Scheduler = None) -> Iterator[Mapper]:
+    """A map over all workers. BLAS keeps to one thread, so no rounding depends on their number."""
     with (
         threadpool_limits(1),
         event.install_listener("numba:compile", _Announcer(progress)),
-        ThreadPoolExecutor(cores) as pool,
+        workers(scheduler) as mapper,
     ):
-        yield map if cores == 1 else pool.map
+        yield mapper
 
 
 class _Announcer(event.Listener):

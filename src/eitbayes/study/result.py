@@ -22,6 +22,7 @@ from eitbayes.results.series import SeriesRecord
 from eitbayes.results.stored import RESULT_FILE, Stored, read_tree
 from eitbayes.study.analysis import FrozenNoise
 from eitbayes.study.checkpoint import has_checkpoint, open_store, remove_checkpoint
+from eitbayes.study.workers import workers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,19 +69,14 @@ class _Saved(Stored):
     @abstractmethod
     def _region_rows(self) -> Iterable[pd.DataFrame]: ...
 
-    def save(
-        self, folder: str | Path, overwrite: bool = False, page: Callable[[], str] | None = None
-    ) -> None:
-        """Write result.nc, report.html, summary.json and any regions.csv.
-
-        `page` gives HTML that was drawn elsewhere.
-        """
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write result.nc, report.html, summary.json and any regions.csv."""
         tree, report, summary, regions = _files(folder)
         # Lists of numbers stay on one line.
         text = re.sub(r"\n *(?=[-\d\[\]])", "", json.dumps(self.summary, indent=2)) + "\n"
         writers: dict[Path, Callable[[Path], object]] = {
             tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
-            report: lambda path: path.write_text((page or self.page)(), encoding="utf-8"),
+            report: lambda path: path.write_text(self.page(), encoding="utf-8"),
             summary: lambda path: path.write_text(text, encoding="utf-8"),
         }
         if self.summary["regions"]:
@@ -151,7 +147,8 @@ class Result(Record, _Saved):
         """The report's HTML."""
         from eitbayes.report.page import render
 
-        return render(self)
+        with workers() as mapper:
+            return render(Record(self.tree), mapper)
 
     def _region_rows(self) -> Iterable[pd.DataFrame]:
         regions = self.summary["regions"]

@@ -26,6 +26,7 @@ from eitbayes.study.rig import SetupLike, as_setup
 from eitbayes.study.series_assemble import assemble_series
 from eitbayes.study.series_model import SeriesModel, frame_span, reference_of
 from eitbayes.study.stream import Stream
+from eitbayes.study.workers import Scheduler
 
 Span = int | tuple[int, int]
 
@@ -43,6 +44,7 @@ def series(
     draws: int | None = None,
     max_time: float = 600.0,
     checkpoint: str | Path | None = None,
+    scheduler: Scheduler = None,
     progress: Progress = silent,
 ) -> SeriesResult:
     """Each frame's conductivity over the reference's, with its uncertainty.
@@ -55,6 +57,7 @@ def series(
         full: The frame, (first, last), or "all", to be given the full posterior.
         seed, chains, draws, max_time: As for `reconstruct`, for each of those frames.
         checkpoint: As for `reconstruct`. It keeps the frames that are not linearised.
+        scheduler: As for `reconstruct`. The workers share the frames.
     """
     started = time.monotonic()
     options = SeriesOptions.checked(
@@ -65,7 +68,7 @@ def series(
     rig = setup if isinstance(setup, Mesh) else as_setup(setup)
     stream = Stream.open(data, rig, protocol)
     settings = SeriesSettings() if isinstance(rig, Mesh) else rig.series
-    with resources(progress) as mapper:
+    with resources(progress, scheduler) as mapper:
         progress(Status("Fitting"))
         numbers, pairs, checksum = stream.survey()
         sampled = numbers if options.full == "all" else _within(options.full, numbers)
