@@ -29,7 +29,7 @@ LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
 _LEAST_SCALES = np.array([0.13, 0.13, 0.14, 0.06, 0.04, 0.03, 0.025, 0.02])
 _STIFFENING = 2.5
 _LARGEST = (0.8, 1.4)  # of b_2 and of the rest: far larger ones make the outline cross itself
-_INHERITED = 0.8
+_INHERITED = 0.4
 _STRETCH = 0.3
 # The series runs fast through a bay, which the readings hardly see, and leaves it too shallow.
 # From this speed on, the outline is moved inwards by an unknown depth, up to this many radii.
@@ -120,7 +120,8 @@ def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
             terms[n].imag * radius / (1 - n),
         )
     room = (1 - slender**2) ** 4  # A slender object has none for bays.
-    out[2 * TERMS] = _DEEPEST * room * (1 + math.erf(own[BAYS] / math.sqrt(2))) / 2
+    # Most objects are convex, so most bays are shallow.
+    out[2 * TERMS] = _DEEPEST * room * ((1 + math.erf(own[BAYS] / math.sqrt(2))) / 2) ** 3
     out[2 * TERMS + 1] = log_contrast(own[CONTRAST])
 
 

@@ -40,7 +40,7 @@ class Transition(NamedTuple):
     @property
     def arrays(self) -> tuple[Array, ...]:
         """All of it, each (chain, ...)."""
-        return (*self.state, *self.info, *self[2:])  # type: ignore[arg-type]
+        return (*self.state, *self.info, *self[2:])
 
     @classmethod
     def listed(cls, arrays: Sequence[Array]) -> list["Transition"]:
