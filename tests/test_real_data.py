@@ -123,7 +123,7 @@ def on_circle(electrode, share):
 def test_other_rigs_run_from_their_files_as_published(data, setup, file, reference, kind, place):
     reference = reference and (data / file).with_name(reference)
     found = eb.reconstruct(data / file, SETUPS / f"{setup}.toml", reference, method="map")
-    radius = found.mesh.bounding_cube[1] / 2
+    radius = found.mesh.width / 2
     assert_objects(found.objects, [(kind, radius * place)], within=0.12 * radius)
     assert found.units == "relative"
     assert (~found.protocol.missing).sum() == (256 if "2020" in file else 208)

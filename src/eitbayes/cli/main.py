@@ -26,7 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Setup = Annotated[str, Option(metavar="NAME|FILE", help="kit4, ktc2023 or a TOML set-up file.")]
+Setup = Annotated[
+    str, Option(metavar="NAME|FILE", help="kit4, ktc2023, act5 or a TOML set-up file.")
+]
 Data = Annotated[Path, Argument(help="The recording: a file, FILE:VARIABLE, or a Sciospec folder.")]
 Reference = Annotated[Path | None, Option(help="A recording of the uniform body.")]
 Prior = Annotated[
@@ -178,7 +180,7 @@ def export(
     folder: Annotated[Path, Argument(help="The folder of a run.")],
     file: Annotated[Path, Argument(help="The file to write: .npz, .csv, .mat or .vtu.")],
     pixels: Annotated[
-        int | None, Option(help="Pixels along each side. [default: 256, and for a series 32]")
+        int | None, Option(help="Pixels along each side. [default: 256; 48 in 3D; 32 for a series]")
     ] = None,
     unconverged: Annotated[
         bool, Option("--unconverged", help="Export even if the chains did not converge.")

@@ -8,11 +8,10 @@ from matplotlib.colors import LogNorm, Normalize
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
-from eitbayes.figures.canvas import Limits, paint
+from eitbayes.figures.canvas import Limits, on_picture, paint
 from eitbayes.results.outlines import BANDS
 from eitbayes.results.record import POINT_ESTIMATES, Record
 
-PIXELS = 96
 _TITLES = {
     "mean": "Conditional mean",
     "map": "MAP estimate",
@@ -72,7 +71,7 @@ def probability(
 
 def draw(result: Record, ax: Axes | None = None, limits: Limits = None, index: int = 0) -> Axes:
     """One posterior draw, counted through all chains."""
-    return _conductivity(result, ax, limits, result.draw_image(index, PIXELS), f"Draw {index}")
+    return _conductivity(result, ax, limits, result.draw_picture(index), f"Draw {index}")
 
 
 def narrowing(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
@@ -100,7 +99,7 @@ def sensitivity(
 
 def classes(result: Record, ax: Axes | None = None) -> Axes:
     """The most probable class of each point, with each object's outline and its 90% band."""
-    images = result.images(PIXELS)
+    images = result.pictures()
     signed = np.where(np.isnan(images["map"]), np.nan, np.array([0, -1, 1])[images["labels"]])
     ax = paint(result.mesh, ax, signed, Normalize(-2.5, 2.5), "RdBu_r", "Labels and outlines", None)
     for found, name in product(result.objects, BANDS):
@@ -118,9 +117,11 @@ def truth(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes
 def mark_objects(result: Record, ax: Axes) -> Axes:
     """Letter the objects, with a cross that spans the 90% intervals of each centre."""
     for number, found in enumerate(result.objects):
-        x, y = found["centre"]
+        x, y = place = on_picture(result.mesh, np.array(found["centre"]))
         if found["centre_interval"]:
-            across, up = found["centre_interval"]
+            across, up = (
+                np.array(found["centre_interval"])[:2] + (place - found["centre"][:2])[:, None]
+            )
             ax.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color="black", linewidth=1)
         box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
         ax.annotate(object_letter(number), (x, y), (6, 6), textcoords="offset points", bbox=box)
@@ -135,7 +136,7 @@ def object_letter(number: int) -> str:
 def image_of(result: Record, name: str) -> Array:
     """One of the result's images, as the figures show it."""
     # The MAP does not depend on the chains, so it can be shown when they have not converged.
-    images = result.images(PIXELS, unconverged=name == "map")
+    images = result.pictures(unconverged=name == "map")
     if name not in images or name not in _TITLES:
         found = ", ".join(key for key in _TITLES if key in images)
         raise InputError(f"this result has no image {name!r}; it has {found}")

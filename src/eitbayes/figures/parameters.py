@@ -16,10 +16,11 @@ def pairs(result: Record, ax: Axes | None = None) -> Axes:
     ax.set_axis_off()
     draws = [*result.pooled("anomaly_centre").T, result.pooled("anomaly_radius")]
     draws.append(result.pooled("anomaly_conductivity"))
-    labels = ["x (m)", "y (m)", "radius (m)", f"conductivity ({result.units})"]
+    labels = [f"{axis} (m)" for axis in "xyz"[: result.mesh.dimension]]
+    labels += ["radius (m)", f"conductivity ({result.units})"]
     last, shown = len(draws) - 1, slice(None, None, -(-len(draws[0]) // _MOST_DOTS))
     for row, column in zip(*np.tril_indices(len(draws)), strict=True):
-        panel = ax.inset_axes((column / 4, (last - row) / 4, 0.23, 0.23))
+        panel = ax.inset_axes(np.array([column, last - row, 0.92, 0.92]) / len(draws))
         panel.locator_params(nbins=3, prune="both")
         if row == column:
             space = np.geomspace if row == last else np.linspace

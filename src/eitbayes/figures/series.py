@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from eitbayes.arrays import Array
 from eitbayes.figures.canvas import Limits, axes_or_new, paint
+from eitbayes.geometry.grid import view
 from eitbayes.results.regions import QUANTITIES
 from eitbayes.results.series import SeriesRecord
 
@@ -48,7 +49,7 @@ def change(
 ) -> Axes:
     """σ / σ_ref − 1 in one frame, by default the first."""
     number = result.numbers[0] if frame is None else frame
-    image = result.stacks(PIXELS, [number])["change"][0]
+    image = result.stacks(view(result.mesh, PIXELS), [number])["change"][0]
     return signed(result, ax, limits, image, f"Change in frame {number}")
 
 
@@ -56,7 +57,7 @@ def tidal(
     result: SeriesRecord, ax: Axes | None = None, limits: Limits = None, image: str = "difference"
 ) -> Axes:
     """The tidal image: "difference", "difference_lower" or "difference_upper"."""
-    images = result.difference(*result.tidal_frames, PIXELS)
+    images = result.difference(*result.tidal_frames, view(result.mesh, PIXELS))
     reach = float(np.nanmax(np.abs(images["difference"]))) or 1.0
     title = {"difference_lower": "Its lower 90% bound", "difference_upper": "Its upper 90% bound"}
     return signed(

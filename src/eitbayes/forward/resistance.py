@@ -7,6 +7,7 @@ from scipy import sparse
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.forward.assembly import assembly_map
+from eitbayes.forward.size import require_memory
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.linalg.schur import SchurComplement
 
@@ -22,8 +23,12 @@ class ResistanceMap:
     """
 
     def __init__(self, mesh: Mesh, basis: sparse.csr_array | None = None, order: int = 1):
-        entries, assembly = assembly_map(mesh, order)
+        require_memory(mesh, order)
+        entries, assembly = assembly_map(mesh.solid, order)
         count = len(mesh.electrodes)
+        if mesh.solid is not mesh:  # Each triangle stands for all the cells above it.
+            own = sparse.eye_array(len(mesh.cells), format="csr") if basis is None else basis
+            basis = own[np.arange(len(mesh.solid.cells)) % len(mesh.cells)]
         if basis is not None:
             assembly = assembly @ sparse.block_diag([basis, sparse.eye_array(count + 1)], "csr")
         self._contacts = slice(-count - 1, -1)

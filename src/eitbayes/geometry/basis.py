@@ -14,7 +14,7 @@ from eitbayes.errors import InputError
 from eitbayes.geometry.locate import Locator
 from eitbayes.geometry.mesh import Mesh
 
-_MOST_ACROSS = 100
+_MOST_ACROSS, _MOST_NODES = 100, 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +56,24 @@ def cell_basis(mesh: Mesh) -> Basis:
     return Basis(mesh.nodes, mesh.cells, linear=False)
 
 
+def lattice_spacing(mesh: Mesh, nodes: int) -> float:
+    """The spacing, in m, at which `linear_basis` has about so many nodes within a 3D body."""
+    return float(np.cbrt(mesh.measures(mesh.cells).sum() / nodes / 0.77))
+
+
 def linear_basis(mesh: Mesh, spacing: float) -> Basis:
     """Hat functions on a near-equilateral lattice that covers the body, `spacing` m apart."""
     dimension = mesh.dimension
-    centre, side = mesh.bounding_cube
+    centre, side = mesh.centre, mesh.width
     if not spacing >= side / _MOST_ACROSS:
         raise InputError(f"spacing: expected at least {side / _MOST_ACROSS:.3g} m, found {spacing}")
     # Squashing a cubic grid along its diagonal evens out the edges of its simplices.
     squash = np.eye(dimension) - (1 - (dimension + 1) ** -0.5) / dimension
     to_space = spacing * squash / np.linalg.norm(squash[0])
-    reach = int(side / 2 * np.abs(np.linalg.inv(to_space)).sum(axis=0).max()) + 1
-    index = np.arange((2 * reach + 1) ** dimension).reshape((2 * reach + 1,) * dimension)
+    reach = (mesh.sides_of_box / 2 @ np.abs(np.linalg.inv(to_space))).astype(int) + 1
+    if np.prod(2 * reach + 1) > _MOST_NODES:
+        raise InputError(f"spacing: {spacing:.3g} m is too fine for a body of this shape")
+    index = np.arange(np.prod(2 * reach + 1)).reshape(2 * reach + 1)
     nodes = centre + (np.indices(index.shape).reshape(dimension, -1).T - reach) @ to_space
     steps = np.array(index.strides) // index.itemsize
     paths = np.array([np.cumsum([0, *path]) for path in permutations(steps)])

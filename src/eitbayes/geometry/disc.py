@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array, finite_array, positive_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.geometry.triangulate import EdgeLength, graded, triangulate
+from eitbayes.geometry.triangulate import EdgeLength, Grading, triangulate
 
 _SAMPLES = 40  # of the edge length, along each electrode and each gap
 
@@ -33,7 +33,7 @@ def disc_mesh(
             f"their centres are only {(gap + arc) * radius:.4g} m apart"
         )
     ends = np.column_stack([around - arc / 2, around + arc / 2]).ravel()
-    edge_length = graded(_on_circle(ends), arc, gap, refinement)
+    edge_length = Grading.flat(arc, gap).refined(refinement).about(_on_circle(ends))
     samples, edges = _count_edges(1.0, ends, edge_length)
     at_ends = edges[::_SAMPLES]
     arcs = [
@@ -45,7 +45,7 @@ def disc_mesh(
     first = np.cumsum([0, *map(len, arcs)])
     under = [np.arange(first[2 * place], first[2 * place + 1]) for place in np.argsort(order)]
     electrodes = [np.column_stack([each, each + 1]) for each in under]
-    return Mesh(radius * nodes, cells, electrodes, depth)
+    return Mesh(radius * nodes, cells, electrodes, depth).kept_fine()
 
 
 def _on_circle(angles: Array) -> Array:

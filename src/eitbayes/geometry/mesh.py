@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +13,23 @@ from scipy.sparse.csgraph import connected_components
 
 from eitbayes.arrays import Array, Indices, Mask, finite_array, positive_array
 from eitbayes.errors import InputError
+from eitbayes.geometry.coarsen import collapsed
 from eitbayes.geometry.locate import Locator
 
 MAX_ELECTRODES = 128
 MAX_NODES = 500_000
 # A cell is flat if its measure is below this share of that of a cube on its longest edge.
 _FLATNESS = 1e-12
+_COARSE_NODES = {2: (2000, 5000), 3: (2200, 3000)}  # how many to keep, of more than how many
+# The parts of a simplex, by its corners and then the middles of its edges.
+_PARTS: dict[int, list[tuple[int, ...]]] = {
+    2: [(0, 2), (2, 1)],
+    3: [(0, 3, 4), (3, 1, 5), (4, 5, 2), (3, 5, 4)],
+    4: [
+        (0, 4, 5, 6), (4, 1, 7, 8), (5, 7, 2, 9), (6, 8, 9, 3),
+        (4, 5, 6, 8), (4, 5, 7, 8), (5, 6, 8, 9), (5, 7, 8, 9),
+    ],
+}  # fmt: skip
 
 
 class Mesh:
@@ -104,7 +117,7 @@ class Mesh:
         """(F, d): the outward unit normal of each facet of the `boundary`."""
         corners = self.nodes[self.boundary]
         normals = np.linalg.svd(corners[:, 1:] - corners[:, :1])[2][:, -1]
-        ahead = corners.mean(axis=1) + 1e-6 * self.bounding_cube[1] * normals
+        ahead = corners.mean(axis=1) + 1e-6 * self.width * normals
         return np.where(self.contains(ahead)[:, None], -normals, normals)
 
     @cached_property
@@ -114,35 +127,64 @@ class Mesh:
         return float((math.factorial(self.dimension) * volume) ** (1 / self.dimension))
 
     @cached_property
-    def bounding_cube(self) -> tuple[Array, float]:
-        """Centre (d,) and side, in m, of the smallest square or cube that holds the body."""
-        used = self.nodes[np.unique(self.cells)]
-        return (used.min(axis=0) + used.max(axis=0)) / 2, float(np.ptp(used, axis=0).max())
+    def centre(self) -> Array:
+        """(d,) in m: the middle of the smallest box that holds the body."""
+        return self.nodes[np.unique(self.cells)].min(axis=0) + self.sides_of_box / 2
+
+    @cached_property
+    def sides_of_box(self) -> Array:
+        """(d,) in m: the sides of that box."""
+        return np.ptp(self.nodes[np.unique(self.cells)], axis=0)
+
+    @property
+    def width(self) -> float:
+        """The size of the body, in m: the longer side of that box or, in 3D, the middle one."""
+        return float(np.sort(self.sides_of_box)[1])
+
+    @property
+    def solid(self) -> "Mesh":
+        """The mesh through which the current flows: this one, unless it is a `Section`."""
+        return self
+
+    @cached_property
+    def coarse(self) -> "Mesh":
+        """The mesh that is sampled on: this one or, if that would be slow, a coarser one."""
+        wanted, most = _COARSE_NODES[self.dimension]
+        if len(self.nodes) <= most or self.solid is not self:
+            return self
+        parts = collapsed(self.nodes, self.cells, self.electrodes, wanted, self.width)
+        return Mesh(*parts, self.depth).kept_fine()
+
+    def kept_fine(self) -> Self:
+        """This mesh, which from now on is sampled on however fine it is."""
+        self.coarse = self
+        return self
 
     @cached_property
     def subdivided(self) -> "Mesh":
-        """A 2D mesh with every triangle cut into four."""
-        edges, _ = _distinct_rows(_all_facets(self.cells))
-        keys, count = edges @ [1, len(self.nodes)], len(self.nodes)
+        """With every edge halved. Its cell c lies in the cell c modulo their number here."""
+        return Mesh(*self._halved(), self.depth)
 
-        def middle(first: Indices, second: Indices) -> Indices:
-            key = np.minimum(first, second) + count * np.maximum(first, second)
-            return count + np.searchsorted(keys, key)
+    def _halved(self) -> tuple[Array, Indices, list[Indices]]:
+        count = len(self.nodes)
 
-        a, b, c = self.cells.T
-        ab, bc, ca = middle(a, b), middle(b, c), middle(c, a)
-        cells = np.hstack([[a, ab, ca], [ab, b, bc], [ca, bc, c], [ab, bc, ca]]).T
-        halves = [
-            np.hstack([[a, middle(a, b)], [middle(a, b), b]]).T
-            for a, b in map(np.transpose, self.electrodes)
-        ]
-        return Mesh(
-            np.vstack([self.nodes, self.nodes[edges].mean(axis=1)]), cells, halves, self.depth
-        )
+        def edge_keys(simplices: Indices) -> Indices:
+            pairs = list(combinations(range(simplices.shape[1]), 2))
+            return np.sort(simplices[:, pairs]) @ np.array([count, 1])
+
+        def cut(simplices: Indices) -> Indices:
+            points = np.hstack([simplices, count + np.searchsorted(keys, edge_keys(simplices))])
+            return np.concatenate([points[:, part] for part in _PARTS[simplices.shape[1]]])
+
+        keys = np.unique(edge_keys(self.cells))
+        middles = self.nodes[np.column_stack(np.divmod(keys, count))].mean(axis=1)
+        return np.vstack([self.nodes, middles]), cut(self.cells), list(map(cut, self.electrodes))
 
     def _node_indices(self, values: ArrayLike, width: int, name: str) -> Indices:
         indices = finite_array(values, name)
-        if indices.ndim != 2 or indices.shape[1] != width or len(indices) == 0:
+        if indices.size == 0:
+            raise InputError(f"{name}: expected rows of {width} nodes, found none: it is empty")
+        if indices.ndim != 2 or indices.shape[1] != width:
             raise InputError(f"{name}: expected rows of {width} nodes, found shape {indices.shape}")
         wrong = (indices < 0) | (indices >= len(self.nodes)) | (indices % 1 != 0)
         if wrong.any():
@@ -166,7 +208,14 @@ class Mesh:
     def _check_electrodes(self) -> None:
         facets, counts = _distinct_rows(np.concatenate(self.electrodes))
         if counts.max() > 1:
-            raise InputError(f"electrodes: the facet {facets[counts.argmax()]} is listed twice")
+            twice = facets[counts.argmax()]
+            owners = [
+                number
+                for number, own in enumerate(self.electrodes, 1)
+                if (np.sort(own, axis=1) == twice).all(axis=1).any()
+            ]
+            overlap = f"{owners[0]} and {owners[-1]} overlap: " * (len(owners) > 1)
+            raise InputError(f"electrodes: {overlap}the facet {twice} is listed twice")
         every = _all_facets(self.cells)
         nearby = every[np.isin(every, facets).all(axis=1)]
         known = set(map(tuple, np.sort(nearby, axis=1).tolist()))

@@ -1,4 +1,4 @@
-"""Polygons."""
+"""Polygons and balls."""
 
 import numpy as np
 
@@ -23,3 +23,13 @@ def crosses_itself(corners: Array) -> bool:
     side = (edge.conj()[:, None] * (start - start[:, None])).imag
     straddles = side * np.roll(side, -1, axis=1) < -1e-12 * np.abs(side).max() ** 2
     return bool((straddles & straddles.T).any())
+
+
+def ball(radius: Array | float, dimension: int) -> Array:
+    """The area of a disc, or the volume of a sphere."""
+    return np.pi * (dimension + 1) / 3 * np.power(radius, dimension)
+
+
+def ball_radius(size: Array | float, dimension: int) -> Array:
+    """The inverse of `ball`."""
+    return np.power(size / ball(1.0, dimension), 1 / dimension)

@@ -4,6 +4,8 @@ Lengths are in units of the radius of a disc with the body's area.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,27 +13,48 @@ from scipy.spatial import Delaunay, KDTree
 
 from eitbayes.arrays import Array, Indices, Mask
 
-# At refinement 1: the largest edge, the edge at an electrode's end as a share of the electrode's
-# width or gap, and the growth of edges with distance from there.
-# benchmarks/mesh_convergence.py is the study behind them.
-LARGEST_EDGE = 0.085
-_SMALLEST_EDGE = 0.05
-_GROWTH = 0.6
 _SMOOTHING_PASSES = 2
+_SAMPLES = 20_000
 
 EdgeLength = Callable[[Array], Array]
 
 
-def graded(ends: Array, width: float, gap: float, refinement: float) -> EdgeLength:
-    """The length of edges at points (P, 2), for electrodes that end at `ends` (2 L, 2)."""
-    nearest_end, smallest = KDTree(ends), _SMALLEST_EDGE * min(width, 2 * gap)
+class Grading(NamedTuple):
+    """The edge at an electrode's end, the growth of edges with distance, and the largest edge."""
 
-    def edge_length(points: Array) -> Array:
-        return (
-            np.minimum(smallest + _GROWTH * nearest_end.query(points)[0], LARGEST_EDGE) / refinement
-        )
+    smallest: float
+    growth: float
+    largest: float
 
-    return edge_length
+    @classmethod
+    def flat(cls, width: float, gap: float) -> "Grading":
+        """For a 2D body. benchmarks/mesh_convergence.py is the study behind it."""
+        return cls(0.05 * min(width, 2 * gap), 0.6, 0.085)
+
+    def refined(self, times: float) -> "Grading":
+        """With every edge `times` as short."""
+        return Grading(*(each / times for each in self))
+
+    def length(self, distance: Array) -> Array:
+        """Of edges this far from an electrode's end."""
+        return np.minimum(self.smallest + self.growth * distance, self.largest)
+
+    def about(self, ends: Array) -> EdgeLength:
+        """The length of edges at points (P, 2), for electrodes that end at `ends` (2 L, 2)."""
+        nearest = KDTree(ends)
+        return lambda points: self.length(nearest.query(points)[0])
+
+
+def divided(fixed: Array, length: EdgeLength) -> Array:
+    """Places along a line, `length(place)` apart, that include all of `fixed` but the last."""
+    samples = np.linspace(fixed[0], fixed[-1], _SAMPLES)
+    density = 1 / length(samples)
+    edges = np.r_[0, np.cumsum((density[1:] + density[:-1]) / 2 * np.diff(samples))]
+    counts = [
+        np.linspace(start, stop, max(1, round(stop - start)), endpoint=False)
+        for start, stop in pairwise(np.interp(fixed, samples, edges))
+    ]
+    return np.interp(np.concatenate(counts), edges, samples)
 
 
 def triangulate(

@@ -1,18 +1,16 @@
 """A flat body of any outline, and its mesh."""
 
-from itertools import pairwise
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eitbayes.arrays import Array, finite_array
+from eitbayes.arrays import Array, Indices, finite_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.polygon import crosses_itself, inside_polygon
-from eitbayes.geometry.triangulate import LARGEST_EDGE, EdgeLength, graded, triangulate
+from eitbayes.geometry.triangulate import EdgeLength, Grading, divided, triangulate
 
 MAX_CORNERS = 2000
-_SMOOTH_CORNERS, _SAMPLES = 400, 20_000
+_SMOOTH_CORNERS = 400
 _SHARP = np.cos(np.radians(20))
 _OFF_THE_WALL = 0.05  # of the body's radius
 # Half of a chest, from the breastbone at the top to the spine, on a square from −1 to 1.
@@ -50,6 +48,12 @@ class Wall:
         points = _spline(corners)
         points -= (points.min(axis=0) + points.max(axis=0)) / 2
         return cls(points / np.ptp(points, axis=0) * [across, front_to_back])
+
+    @classmethod
+    def circle(cls, radius: float) -> "Wall":
+        """Centred on the origin."""
+        turns = np.exp(2j * np.pi * np.arange(_SMOOTH_CORNERS) / _SMOOTH_CORNERS)
+        return cls(radius * turns.view(float).reshape(-1, 2))
 
     def at(self, places: Array) -> Array:
         """The points (P, 2)."""
@@ -92,18 +96,27 @@ class Wall:
                 f"electrodes {width:g} m wide touch or overlap: "
                 f"their centres are only {gap + width:.4g} m apart along the wall"
             )
-        ends, unit = np.r_[starts, (starts + width) % self.length], self.radius
-        edge_length = graded(self.at(ends) / unit, width / unit, gap / unit, refinement)
+        grading = Grading.flat(width / self.radius, gap / self.radius).refined(refinement)
+        return Mesh(*self.triangulated(places, width, grading), depth).kept_fine()
+
+    def triangulated(
+        self, places: Array, width: float, grading: Grading
+    ) -> tuple[Array, Indices, list[Indices]]:
+        """The nodes, the cells and each electrode's facets. Electrodes may overlap."""
+        starts, unit = (places - width / 2) % self.length, self.radius
+        ends = np.sort(np.r_[starts, (starts + width) % self.length])
+        ends = ends[np.diff(ends, append=ends[0] + self.length) > 0.2 * unit * grading.smallest]
+        edge_length = grading.about(self.at(ends) / unit)
         rim = self._divided(ends, edge_length)
         outline = self.at(rim) / unit
         nodes, cells = triangulate(
-            outline, _candidates(outline, edge_length, refinement), edge_length,
+            outline, _candidates(outline, edge_length, grading), edge_length,
             lambda points: inside_polygon(outline, points),
         )  # fmt: skip
         facets = np.column_stack([np.arange(len(rim)), np.roll(np.arange(len(rim)), -1)])
         middles = (rim + np.r_[rim[1:], rim[0] + self.length]) / 2
         under = (middles - starts[:, None]) % self.length < width
-        return Mesh(unit * nodes, cells, [facets[each] for each in under], depth)
+        return unit * nodes, cells, [facets[each] for each in under]
 
     def _place(self, edge: Array, along: Array) -> Array:
         return self._places[edge] + along[np.arange(len(edge)), edge] * np.diff(self._places)[edge]
@@ -118,14 +131,10 @@ class Wall:
                 ends, sharp[apart > 0.2 * self.radius * edge_length(self.at(sharp) / self.radius)]
             ]
         )
-        samples = fixed[0] + np.linspace(0, self.length, _SAMPLES)
-        density = 1 / (self.radius * edge_length(self.at(samples) / self.radius))
-        edges = np.r_[0, np.cumsum((density[1:] + density[:-1]) / 2 * np.diff(samples))]
-        counts = [
-            np.linspace(start, stop, max(1, round(stop - start)), endpoint=False)
-            for start, stop in pairwise([*np.interp(fixed, samples, edges), edges[-1]])
-        ]
-        return np.interp(np.concatenate(counts), edges, samples)
+        return divided(
+            np.r_[fixed, fixed[0] + self.length],
+            lambda places: self.radius * edge_length(self.at(places) / self.radius),
+        )
 
 
 def _spline(points: Array) -> Array:
@@ -137,13 +146,13 @@ def _spline(points: Array) -> Array:
     return CubicSpline(places, closed, bc_type="periodic")(even)
 
 
-def _candidates(rim: Array, edge_length: EdgeLength, refinement: float) -> Array:
+def _candidates(rim: Array, edge_length: EdgeLength, grading: Grading) -> Array:
     """Layers along the wall, then an even lattice, all inside the body."""
-    largest, layer, layers = LARGEST_EDGE / refinement, rim, []
+    largest, layer, layers = grading.largest, rim, []
     inwards = (np.roll(rim, -1, axis=0) - np.roll(rim, 1, axis=0))[:, ::-1] * [-1, 1]
     inwards /= np.linalg.norm(inwards, axis=1, keepdims=True)
     travelled = np.zeros(len(rim))
-    while (going := travelled < largest / 0.6 * refinement).any():
+    while (going := travelled < largest / grading.growth).any():
         layer, inwards = ((each + np.roll(each, -1, axis=0)) / 2 for each in (layer, inwards))
         step = 0.87 * edge_length(layer)
         layer, travelled = layer + step[:, None] * inwards, travelled + step

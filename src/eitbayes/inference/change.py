@@ -152,6 +152,6 @@ class Change:
         """A body far from uniform is alive or yields, and a wall that moves reads like a skin."""
         mesh, points = self.predictor.mesh, self.predictor.prior.basis.points
         gaps = KDTree(mesh.nodes[mesh.boundary].mean(axis=1)).query(points)[0]
-        skin = ~mesh.contains(points) | (gaps < _SKIN * mesh.bounding_cube[1])
+        skin = ~mesh.contains(points) | (gaps < _SKIN * mesh.width)
         more = _MOVEMENT * (self.misfit - _TANK_MISFIT) * np.eye(len(points))[:, skin]
         return replace(self, modes=np.column_stack([self.modes, more])).under(LogGaussianField)

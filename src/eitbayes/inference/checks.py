@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array
-from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.grid import view
 from eitbayes.inference.fit import Fit, Fitter
 from eitbayes.inference.prior_draws import draw_prior
 from eitbayes.inference.quantities import prior_variables
@@ -39,7 +39,7 @@ def predictive_p_values(fit: Fit, theta: Array, rng: Generator) -> tuple[float, 
 
 def narrowing(fit: Fit, theta: Array, probes: Array, rng: Generator) -> Array:
     """An image of the posterior's spread over the prior's, of log(σ / background)."""
-    prior, grid = fit.posterior.prior, Grid(fit.posterior.predictor.mesh, PIXELS)
+    prior, grid = fit.posterior.prior, view(fit.posterior.predictor.mesh, PIXELS)
     spreads = []
     for draws in (_thinned(theta, 4)[:, : prior.size], draw_prior(prior, 4 * _DRAWS, rng)):
         values = prior_variables(prior, draws, probes)
@@ -53,7 +53,7 @@ def sensitivity(
     fitter: Fitter, fit: Fit, variants: Mapping[str, Callable[[], Prior]], probes: Array
 ) -> dict[str, Array]:
     """Images of the MAP under each variant of the prior, with frozen errors, over the MAP."""
-    grid = Grid(fit.posterior.predictor.mesh, PIXELS)
+    grid = view(fit.posterior.predictor.mesh, PIXELS)
 
     def image(each: Fit) -> Array:
         prior = each.posterior.prior

@@ -8,6 +8,7 @@ import numpy as np
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.forward.resistance import ResistanceMap
+from eitbayes.forward.size import best_order
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference.climb import annealed
 from eitbayes.inference.errors import Errors, StatedNoise
@@ -60,10 +61,10 @@ class Fit:
 
 @dataclass
 class Fitter:
-    """Fits the readings of `readout` on `mesh`, for which `quadratic` is the solver of order 2."""
+    """Fits the readings of `readout` on `mesh`, whose best solver is `accurate`."""
 
     mesh: Mesh
-    quadratic: ResistanceMap
+    accurate: ResistanceMap
     readout: Readout
     background: float  # a rough conductivity in S/m, of the reference if there is one
     contacts: Array | None  # (L,) in Ω·m², or None if they are unknowns
@@ -88,7 +89,7 @@ class Fitter:
             return fit
         prior, nuisance = fit.posterior.prior, fit.posterior.predictor.nuisance
         own, eta = np.split(fit.mode, [prior.size])
-        predictor = Predictor(self.mesh, prior, nuisance.narrowed(eta))
+        predictor = Predictor(self.mesh.coarse, prior, nuisance.narrowed(eta))
         mode = self._optimise(predictor, np.r_[own, 0 * eta], fit.errors)
         return Fit(*mode, fit.background, fit.reference)
 
@@ -100,7 +101,7 @@ class Fitter:
         self, fit: Fit, prior: Prior, nuisance: Nuisance | None = None, errors: Errors | None = None
     ) -> Fit:
         """The same readings under another prior, with the errors frozen."""
-        predictor = Predictor(self.mesh, prior, nuisance or fit.posterior.predictor.nuisance)
+        predictor = Predictor(self.mesh.coarse, prior, nuisance or fit.posterior.predictor.nuisance)
         own, eta = np.split(fit.mode, [fit.posterior.prior.size])
         same = prior.parameterisation is fit.posterior.prior.parameterisation
         theta = np.r_[own if same else prior.start, eta[: predictor.size - prior.size]]
@@ -130,7 +131,7 @@ class Fitter:
         predictor, errors = fit.posterior.predictor, fit.errors
         rough = rough_draws(fit.posterior, layout, rng, _SCATTERED, self.mapper)
         theta = np.array([each.theta for each in rough])
-        scatter = self._accurate_model(predictor)(theta) - fit.offset
+        scatter = self._accurate_model(predictor, errors)(theta) - fit.offset
         scatter -= predictor.resistance(predictor.body(theta))
         scatter -= 0.0 if errors.baseline is None else errors.baseline
         known = [] if errors.unresolved is None else [errors.unresolved]
@@ -140,7 +141,7 @@ class Fitter:
 
     def _fit_alone(self, readings: Array, prior: Prior, noise: StatedNoise | None) -> Fit:
         nuisance = Nuisance.absolute(self.mesh, self.background, self.contacts, self.doubtful)
-        predictor = Predictor(self.mesh, prior, nuisance)
+        predictor = Predictor(self.mesh.coarse, prior, nuisance)
         errors = Errors.of(self.readout, readings, None, noise, self.least_variance)
         return Fit(*self._optimise(predictor, predictor.start, errors), self.background, None)
 
@@ -151,7 +152,7 @@ class Fitter:
         spread = LEVEL_SPREAD * np.sqrt(inverse(empty.posterior.curvature(empty.mode))[0, 0])
         nuisance = empty.posterior.predictor.nuisance.after(empty.mode[1:], spread, self.doubtful)
         background = float(empty.body.conductivity[0, 0])
-        predictor = Predictor(self.mesh, make_prior(background), nuisance)
+        predictor = Predictor(self.mesh.coarse, make_prior(background), nuisance)
         change = readings - empty.errors.readings
         errors = Errors.of(self.readout, change, empty.resistance, noise, self.least_variance)
         return Fit(*self._optimise(predictor, predictor.start, errors), background, empty)
@@ -159,28 +160,39 @@ class Fitter:
     def _optimise(
         self, predictor: Predictor, theta: Array, errors: Errors, frozen: bool = False
     ) -> Mode:
-        accurate = self._accurate_model(predictor)
+        accurate = self._accurate_model(predictor, errors)
         if isinstance(predictor.prior.parameterisation, Inclusions):
             return find_layout(predictor, theta, errors, accurate, frozen, self.mapper)
         return find_mode(predictor, theta, errors, accurate, frozen)
 
-    def _accurate_model(self, predictor: Predictor) -> Callable[[Array], Array]:
-        """From θ (..., parameter) to its packed resistance, with quadratic elements."""
-        sharp = predictor.prior.parameterisation.sharpened()
-        solver = self.quadratic if sharp is None else _finer_solver(sharp[0])
+    def _accurate_model(self, predictor: Predictor, errors: Errors) -> Callable[[Array], Array]:
+        """From θ (..., parameter) to its packed resistance, by the best solver."""
+        sharp, solver = predictor.prior.parameterisation.sharpened(), self.accurate
+        shift: Array | float = 0.0
+        to_cells = predictor.prior.basis.at(self.mesh.cell_centres)
+        if sharp is not None:
+            solver = _finer_solver(sharp[0])
+        if sharp is not None and (errors.baseline is not None or self.mesh.solid is not self.mesh):
+            # The finer mesh is there for the objects. For a uniform body, the two must agree.
+            sigma, contacts, _ = predictor.body(predictor.start[None])
+            shift = np.subtract(*(
+                pack(each.evaluate(np.full((1, len(mesh.cells)), np.median(sigma)), contacts))
+                for each, mesh in ((self.accurate, self.mesh), (solver, sharp[0]))
+            ))  # fmt: skip
 
         def resistance(theta: Array) -> Array:
             sigma, contacts, scale = predictor.body(np.atleast_2d(theta))
             own = np.atleast_2d(theta)[:, : predictor.prior.size]
-            cells = (predictor.to_cells @ sigma.T).T if sharp is None else sharp[1](own)
-            return (scale * pack(solver.evaluate(cells, contacts))).reshape(*theta.shape[:-1], -1)
+            cells = (to_cells @ sigma.T).T if sharp is None else sharp[1](own)
+            packed = scale * (pack(solver.evaluate(cells, contacts)) + shift)
+            return packed.reshape(*theta.shape[:-1], -1)
 
         return resistance
 
 
 @lru_cache(maxsize=1)
 def _finer_solver(mesh: Mesh) -> ResistanceMap:
-    return ResistanceMap(mesh, order=2)
+    return ResistanceMap(mesh, order=best_order(mesh))
 
 
 def improved_by(fit: Fit, theta: Array) -> Fit:

@@ -23,7 +23,7 @@ from eitbayes.model.predictor import Predictor
 from eitbayes.montecarlo.parallel import Mapper
 
 _MAX_ITERATIONS = 200
-_MAX_LEVEL_UPDATES = 25
+_MAX_LEVEL_UPDATES, _STEPS_PER_CORRECTION = 25, 5
 _MAX_ROUNDS, _STEPS, _REMEMBERED, _SETTLED_LAYOUT = 30, 40, 3, 3.0
 # Gains in log density. A few unknowns are cheap to pin down closely.
 _SETTLED_EVIDENCE = 0.5
@@ -46,15 +46,18 @@ def find_mode(
 ) -> Mode:  # fmt: skip
     """Gauss–Newton steps from θ, between which the error levels are refitted unless `frozen`.
 
-    The predictor is corrected by its difference from `accurate_model` at the latest θ.
+    The predictor is corrected by its difference from `accurate_model` at a recent θ.
     """
     baseline = 0.0 if errors.baseline is None else errors.baseline
     tolerance = _SETTLED_FEW if predictor.size < _MANY else _SETTLED_MANY
     searching, gain, evidence_gain = may_have_modes(predictor.box), np.inf, np.inf
+    arrived = True
     for iteration in range(_MAX_ITERATIONS):
         packed, jacobian = predictor.linearise(theta)
-        accurate = accurate_model(theta)
-        offset = accurate - packed - baseline
+        # The accurate model is costly, and its correction changes slowly.
+        if corrected := arrived or iteration % _STEPS_PER_CORRECTION == 2:
+            offset = accurate_model(theta) - packed - baseline
+        accurate = packed + offset + baseline
         moving, evidence_gain = max(gain, evidence_gain) > _SETTLED_EVIDENCE, 0.0
         if moving and not frozen and iteration < _MAX_LEVEL_UPDATES:
             errors = errors.rescaled(packed + offset)
@@ -69,7 +72,8 @@ def find_mode(
             theta, searching = best_start(posterior, theta, np.random.default_rng(0)), False
             continue
         theta, gain = gauss_newton_step(posterior, theta, packed, jacobian)
-        if gain < tolerance and evidence_gain < _SETTLED_EVIDENCE:
+        arrived = gain < tolerance and evidence_gain < _SETTLED_EVIDENCE
+        if arrived and corrected:
             break
     errors = replace(errors, unresolved=_unresolved(predictor, theta, jacobian))
     if errors.unresolved is not None:

@@ -15,7 +15,7 @@ _BAD_ELECTRODE, _WILD = 0.12, 0.3
 # Of the rms reading. Where readings are repeated often, the noise estimate can weigh more down.
 _HARMFUL, _HARMFUL_IF_REPEATED, _OFTEN = (0.15, 0.0), (0.45, 0.7), 3
 _STANDS_OUT, _WILD_STANDS_OUT = 5.0, 8.0
-_WEAK_DRIVE = 0.2
+_WEAK_DRIVE, _POOR_CONTACT = 0.2, 0.015
 _ROBUST_STEPS = 3
 
 
@@ -44,6 +44,18 @@ class Breaches(NamedTuple):
                 # Its neighbours share its readings, so they stand out too, but in fewer of them.
                 ranked.append((np.minimum(self.share[own], _WILD).mean(), electrode))
         return max(ranked)[1] if ranked else None
+
+    def weak_source(self, candidates: list[int]) -> int | None:
+        """The electrode, from 0, whose drives alone are amiss, as when its contact is poor."""
+        tested, levels = ~np.isnan(self.share), {}
+        pairs = np.count_nonzero(self.currents, axis=1) == 2
+        for electrode in candidates:
+            drives = pairs & (self.currents[:, electrode] != 0) & (tested.sum(axis=1) >= 5)
+            if 2 <= drives.sum() < len(drives) / 2:
+                levels[electrode] = np.nanmedian(self.share[drives], axis=1).min()
+        limit = max(_POOR_CONTACT, _WILD_STANDS_OUT * np.nanmedian(self.share))
+        worst = max(levels, key=levels.__getitem__, default=None)
+        return worst if worst is not None and levels[worst] > limit else None
 
     def wild(self, involved: Mask) -> Mask:
         """Single readings that are far worse than the rest, even of their own electrodes."""

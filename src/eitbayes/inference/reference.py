@@ -18,7 +18,10 @@ _WELL_FITTED, _NOISE_EXPLAINS = 0.06, 8.0
 _LEAK, _LEAK_WITHOUT_REFERENCE = (-0.25, 0.7), (-0.5, 0.9)
 _NEAR_ZERO = 0.05  # of a reading's size
 _BAD_CONTACT = 0.3  # of an electrode's usual resistance
-_LEAK_NOTE = "Far readings are too small for a flat body: current leaves the plane of the ring."
+_LEAK_NOTE = (
+    "Far readings are too small for a flat body: current leaves the plane of the ring. "
+    "To model that, give height under [body] in place of depth."
+)
 
 
 @dataclass
@@ -122,6 +125,8 @@ def _mismatches(data: Screening, empty: Screening, telling: Mask) -> list[str]:
 def _leaks(found: Screening, uniform: Comparison, limits: tuple[float, float]) -> bool:
     """In three dimensions, a reading falls off by one more power of the distance from the drive."""
     protocol, places = found.recording.protocol, found.recording.mesh.electrode_centres
+    if found.recording.mesh.solid.dimension == 3:
+        return False
     ratios = found.voltages / uniform.predicted
     usable = uniform.telling & ~protocol.driven & (ratios > 0)
     drives, reads = (

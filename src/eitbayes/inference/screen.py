@@ -179,6 +179,11 @@ def _test_reciprocity(
         breaches = find_breaches(found.voltages, protocol, found.compared())
     if breaches is None:
         return
+    if (electrode := breaches.weak_source(candidates)) is not None:
+        found.leave_out(
+            involved[electrode] & (protocol.currents[:, [electrode]] != 0),
+            f"Electrode {electrode + 1} has a bad contact: its drives break reciprocity.",
+        )
     found.reciprocity = float(np.nanmedian(breaches.share))
     if found.reciprocity > _HOPELESS:
         found.faults.append(

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.polygon import ball, ball_radius
 from eitbayes.inference.layout import (
     Layout,
     inclusions_of,
@@ -21,14 +22,14 @@ from eitbayes.inference.layout import (
     with_objects,
 )
 from eitbayes.linalg.dense import whitener
-from eitbayes.model.inclusions import SLOTS
+from eitbayes.model.inclusions import SLOT, SLOTS
 from eitbayes.model.outline import CONTRAST, SHAPE
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.parallel import Mapper
 
 NEGLIGIBLE = 12.0  # log evidence below the best
 _STEPS, _EXPANDED = 25, 5
-_PLACES_ACROSS = 17
+_PLACES_ACROSS = (17, 10)
 _RADII = (0.03, 0.2)  # of a new object, as shares of the body's width
 _WILD = 16.0  # the squared length of a shape's parameters
 _LEAST_PROMISE = 3.0  # the log likelihood that a new object must seem to gain
@@ -40,10 +41,11 @@ class Search:
     def __init__(self, posterior: Posterior, mapper: Mapper):
         self._mapper, self._inclusions = mapper, inclusions_of(posterior)
         mesh = posterior.predictor.mesh
-        self._width = mesh.bounding_cube[1]
-        self._places = Grid(mesh, _PLACES_ACROSS).points
+        self._width = mesh.width
+        grid, self._axes = Grid(mesh, _PLACES_ACROSS), mesh.dimension
+        self._places = grid.points
         self._room = KDTree(mesh.nodes[mesh.boundary].mean(axis=1)).query(self._places)[0]
-        reach = 1.3 * self._width / _PLACES_ACROSS
+        reach = 1.3 * grid.pixel_size ** (1 / mesh.dimension)
         near = KDTree(self._places).sparse_distance_matrix(KDTree(mesh.cell_centres), reach)
         near = sparse.csr_array(near)
         near.data = 1 - near.data / reach
@@ -90,13 +92,13 @@ class Search:
         shared = whitener(np.eye(len(columns)) + others.T @ others) @ others.T @ white.T
         slope = responses @ seeds
         precision = np.maximum(np.sum(white**2, axis=1) - np.sum(shared**2, axis=0), 1e-12)
-        # A perfect conductor or insulator acts like twice its area of unit log contrast.
+        # A perfect conductor or insulator acts like about twice its size of unit log contrast.
         gaps = np.linalg.norm(self._places[:, None] - layout.sites[:, 2:], axis=2)
         room = np.minimum(self._room, (gaps - 0.8 * layout.sites[:, 1]).min(axis=1, initial=np.inf))
         least, most = np.multiply(_RADII, self._width)
-        radius = np.sqrt(np.abs(slope) / precision / (2 * np.pi))
+        radius = ball_radius(np.abs(slope) / precision / 2, self._axes)
         radius = np.maximum(np.minimum(radius, np.minimum(room, most)), least)
-        strength = 2 * np.pi * radius**2
+        strength = 2 * ball(radius, self._axes)
         promise = np.where(room > least, strength * (np.abs(slope) - strength * precision / 2), 0)
         for _ in range(count):
             if promise[best := promise.argmax()] < _LEAST_PROMISE:
@@ -128,13 +130,16 @@ class Search:
             kinds, radii, centres = sites[pair, 0], sites[pair, 1], sites[pair, 2:]
             if kinds[0] == kinds[1] and np.linalg.norm(np.subtract(*centres)) < 2 * radii.sum():
                 centre = np.average(centres, axis=0, weights=radii**2)
-                yield _replaced(layout, pair, [disc(kinds[0], centre, np.hypot(*radii))])
+                yield _replaced(
+                    layout, pair, [disc(kinds[0], centre, float(np.linalg.norm(radii, self._axes)))]
+                )
 
     def _shaken(self, layout: Layout, rng: Generator) -> Iterator[Array]:
         """The same objects with shapes and contrasts drawn afresh."""
         for _ in range(2 if len(layout.sites) else 0):
             objects = occupied(layout.theta)
-            objects[:, 1 + CONTRAST :] = rng.standard_normal(objects[:, 1 + CONTRAST :].shape)
+            shaken = np.setdiff1d(range(1 + CONTRAST, SLOT), self._inclusions.place)
+            objects[:, shaken] = rng.standard_normal((len(objects), len(shaken)))
             yield with_objects(layout.theta, objects)
 
 

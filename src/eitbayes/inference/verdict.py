@@ -100,7 +100,7 @@ def _has_false_skin(fit: Fit) -> bool:
     if fit.errors.stated is not None or not fit.errors.readout.has_driven:
         return False
     mesh, sigma = predictor.mesh, fit.body.conductivity[0]
-    centre, places = mesh.bounding_cube[0], mesh.electrode_centres
+    centre, places = mesh.centre, mesh.electrode_centres
     under, inside = (
         predictor.prior.basis.at(centre + share * (places - centre)) @ sigma for share in (1, 0.8)
     )

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from eitbayes.arrays import Array, finite_array
+from eitbayes.arrays import Array, Indices, finite_array
 from eitbayes.errors import InputError
-from eitbayes.geometry.mesh import Mesh, boundary_facets
+from eitbayes.geometry.mesh import boundary_facets
 from eitbayes.geometry.patterns import ragged_protocol
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.setup.layout import Values
@@ -30,21 +30,23 @@ def eidors_protocol(stimulation: dict[str, Any]) -> Protocol:
     return ragged_protocol(currents, rows)
 
 
-def eidors_mesh(model: dict[str, Any], scale: float, depth: float) -> Mesh:
-    """The mesh and its electrodes, with lengths times `scale` in m."""
-    nodes, cells = (
-        scale * finite_array(model["nodes"], "nodes"),
-        finite_array(model["elems"], "elems"),
-    )
-    boundary, electrodes = boundary_facets(cells.astype(int) - 1), []
+def eidors_geometry(model: dict[str, Any]) -> tuple[Array, Indices]:
+    """The nodes, in the file's unit of length, and the cells."""
+    cells = finite_array(model["elems"], "elems").astype(int) - 1
+    return finite_array(model["nodes"], "nodes"), cells
+
+
+def eidors_electrodes(model: dict[str, Any], cells: Indices) -> list[Indices]:
+    """The facets of each."""
+    boundary, electrodes = boundary_facets(cells), []
     for number, members in enumerate(_matrices(model["electrode"]["nodes"]), 1):
         electrodes.append(boundary[np.isin(boundary, members - 1).all(axis=1)])
         if len(electrodes[-1]) == 0:
             raise InputError(
                 f"electrode {number} is a point electrode, and the complete electrode model needs "
-                'an area. Remake the model with wide electrodes, or use shape = "disc"'
+                "an area. Remake the model with wide ones, or give positions under [electrodes]"
             )
-    return Mesh(nodes, cells - 1, electrodes, depth if nodes.shape[1] == 2 else 1.0)
+    return electrodes
 
 
 def refuse_normalised(entries: dict[str, Any], values: Values) -> None:

@@ -13,34 +13,37 @@ from eitbayes.results.record import Record
 from eitbayes.results.series import SeriesRecord
 from eitbayes.results.stored import Stored
 
-Writer = Callable[[Path, Any, int], None]
+Writer = Callable[[Path, Any, int | None], None]
 
+_CELLS = {2: "triangle", 3: "tetra"}
 _IN_UNITS = {"mean", "sd", "lower", "upper", "map", "mcse"}
 
 
-def write_npz(path: Path, record: Record | SeriesRecord, pixels: int) -> None:
+def write_npz(path: Path, record: Record | SeriesRecord, pixels: int | None) -> None:
     """One array for each image, and for each column of the table of objects."""
     with path.open("wb") as file:
         np.savez_compressed(file, **_arrays(record, pixels))
 
 
-def write_matlab(path: Path, record: Record | SeriesRecord, pixels: int) -> None:
+def write_matlab(path: Path, record: Record | SeriesRecord, pixels: int | None) -> None:
     """The same, as variables."""
     from scipy.io import savemat
 
     savemat(path, _arrays(record, pixels), appendmat=False, do_compression=True)
 
 
-def write_csv(path: Path, record: Record, pixels: int) -> None:
+def write_csv(path: Path, record: Record, pixels: int | None) -> None:
     """One row for each pixel in the body, and one column for each image."""
     images = record.images(pixels, unconverged=True)
-    x, y = np.meshgrid(images.pop("x"), images.pop("y"))
+    names = "xyz"[: record.mesh.dimension]
+    places = np.meshgrid(*(images.pop(name) for name in names[::-1]), indexing="ij")
+    images = dict(zip(names, places[::-1], strict=True)) | images
     inside, units = ~np.isnan(images["map"]), images.pop("units")
-    table = pd.DataFrame({name: each[inside] for name, each in ({"x": x, "y": y} | images).items()})
+    table = pd.DataFrame({name: each[inside] for name, each in images.items()})
     table.assign(units=units).to_csv(path, index=False, float_format="%.7g")
 
 
-def write_vtu(path: Path, record: Record, pixels: int) -> None:
+def write_vtu(path: Path, record: Record, pixels: int | None) -> None:
     """The images' values on the cells of the forward mesh, for ParaView."""
     import meshio
 
@@ -50,11 +53,11 @@ def write_vtu(path: Path, record: Record, pixels: int) -> None:
         f"{name} [{record.units}]" if name in _IN_UNITS else name: [each]
         for name, each in values.items()
     }
-    nodes = np.column_stack([mesh.nodes, np.zeros(len(mesh.nodes))])
-    meshio.Mesh(nodes, [("triangle", mesh.cells)], cell_data=named).write(path, "vtu")
+    nodes, kind = np.pad(mesh.nodes, ((0, 0), (0, 3 - mesh.dimension))), _CELLS[mesh.dimension]
+    meshio.Mesh(nodes, [(kind, mesh.cells)], cell_data=named).write(path, "vtu")
 
 
-def _arrays(record: Record | SeriesRecord, pixels: int) -> dict[str, Any]:
+def _arrays(record: Record | SeriesRecord, pixels: int | None) -> dict[str, Any]:
     if isinstance(record, SeriesRecord):
         return record.images(pixels, unconverged=True)
     objects, axes = record.objects, record.mesh.dimension
@@ -62,7 +65,7 @@ def _arrays(record: Record | SeriesRecord, pixels: int) -> dict[str, Any]:
         ["probability", "size", "conductivity"], ()
     ) | {"centre": (axes,)}
     shapes |= {f"{name}_interval": (*shapes[name], 2) for name in list(shapes)[1:]}
-    shapes |= dict.fromkeys(BANDS, (CORNERS, 2))
+    shapes |= dict.fromkeys(BANDS if axes == 2 else (), (CORNERS, 2))
     table = {"object_label": np.array([1 + (each["kind"] == "conductive") for each in objects])}
     for name, shape in shapes.items():
         rows = [np.broadcast_to(np.array(each[name], dtype=float), shape) for each in objects]

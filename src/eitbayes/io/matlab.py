@@ -10,6 +10,7 @@ import numpy as np
 
 from eitbayes.arrays import numeric_array
 from eitbayes.errors import InputError
+from eitbayes.io.act5 import act5_readings
 from eitbayes.io.eidors import eidors_protocol, is_stimulation, refuse_normalised
 from eitbayes.io.kuopio import kuopio_readings
 from eitbayes.io.limits import check_size
@@ -23,6 +24,8 @@ def read_matlab(path: Path, source: Source) -> Readings:
     """The array that `variable` names, or the only one. EIDORS's stimulation gives the protocol."""
     variables = load_variables(path)
     if source.variable in (None, "Uel", "Uelref") and (found := kuopio_readings(variables)):
+        return found
+    if source.variable in (None, "frame_voltage") and (found := act5_readings(variables)):
         return found
     entries = dict(walk(variables))
     candidates = _candidates(entries)

@@ -4,14 +4,20 @@ import numpy as np
 from scipy import sparse
 
 from eitbayes.arrays import Array
-from eitbayes.geometry.basis import Basis
+from eitbayes.geometry.basis import Basis, lattice_spacing
 from eitbayes.geometry.locate import barycentric_slopes
+from eitbayes.geometry.mesh import Mesh
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.parameterisation import Parameterisation
 
-DEFAULT_SPACING = 0.045  # of the body's width
+_SPACING, _SOLID_NODES = 0.045, 350  # of a 2D body's width, and within a 3D body
 DEFAULT_STEP = 0.8  # the least at which the intervals of simulated chests hold
 _ROUNDING = 0.02  # of the step
+
+
+def default_spacing(mesh: Mesh) -> float:
+    """Of the nodes, in m."""
+    return _SPACING * mesh.width if mesh.dimension == 2 else lattice_spacing(mesh, _SOLID_NODES)
 
 
 class EdgeField(Parameterisation):

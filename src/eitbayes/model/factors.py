@@ -96,7 +96,8 @@ class Smoothness(SumOfSquares):
     def __init__(
         self, basis: Basis, background: float, length: float, contrast: float, known: bool = False
     ):
-        covariance = np.log(contrast) ** 2 * matern_correlation(basis, length)
+        points = _dense_points(basis)
+        covariance = np.log(contrast) ** 2 * matern_correlation(points, points, length)
         self._root = whitener(covariance + (0.0 if known else LEVEL_SPREAD**2))
         self._precision, self._centre = self._root.T @ self._root, np.log(background)
 
@@ -114,7 +115,7 @@ class Smoothness(SumOfSquares):
 
 
 class AnomalySize(SumOfSquares):
-    """A preference for bodies in which about `size` m² differs from `background` (S/m).
+    """A preference for bodies in which about `size` m² or m³ differs from `background` (S/m).
 
     A point counts, softly, from a ratio of `factor` on. The total is log-normal, and one standard
     deviation multiplies it by `spread`.
@@ -143,11 +144,10 @@ class AnomalySize(SumOfSquares):
         return share, 10 * share * (1 - share) * contrast / (self._edge * sigma)
 
 
-def matern_correlation(basis: Basis, length: float) -> Array:
-    """The Matérn correlation of smoothness 3/2 between all pairs of coefficients."""
-    points = _dense_points(basis)
-    distance = np.sqrt(3) * cdist(points, points) / length
-    return (1 + distance) * np.exp(-distance) + 1e-10 * np.eye(len(points))
+def matern_correlation(first: Array, second: Array, length: float) -> Array:
+    """The Matérn correlation of smoothness 3/2 between two sets of points."""
+    distance = np.sqrt(3) * cdist(first, second) / length
+    return (1 + distance) * np.exp(-distance) + 1e-10 * (distance == 0)
 
 
 def _dense_points(basis: Basis) -> Array:

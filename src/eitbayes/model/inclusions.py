@@ -1,6 +1,5 @@
 """An unknown number of objects, of free shape and contrast, in a uniform background."""
 
-import math
 from collections.abc import Callable
 from copy import copy
 from functools import lru_cache
@@ -13,6 +12,8 @@ from eitbayes.arrays import Array, Indices
 from eitbayes.geometry.basis import cell_basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.polygon import ball_radius
+from eitbayes.model.ellipsoids import Ellipsoids, SolidStage
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.outline import CONTRAST, PARAMETERS, SIZE
 from eitbayes.model.parameterisation import Parameterisation
@@ -25,8 +26,6 @@ _OCCUPIED = 0.15  # the prior probability of that
 _THRESHOLD = -ndtri(_OCCUPIED / 2)
 # The median radius as a share of half the body's width, and the spread of its log.
 _RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.2, 0.45, 0.2
-_BLUR = 0.85  # of the larger cells' width
-_EDGE_ERROR = 0.004  # of half the body's width
 _SURFACE_PATCHES, _SURFACE_REACH, _UNEVEN_REACH = 16, 0.1, 0.3
 _STEP, _FIXED = 1e-6, 1e8
 
@@ -35,7 +34,7 @@ class Inclusions(Parameterisation):
     """θ is the background's level, then `SLOTS` slots, all standard normal but for overlaps.
 
     A slot's first parameter decides whether it is resistive, empty or conductive, and the rest
-    are those of `outline`. `size` is the area that the user expects of an object, in m².
+    are those of `outline` or `ellipsoids`. `size` is what the user expects, in m² or m³.
     """
 
     has_objects = only_thins = True
@@ -44,10 +43,13 @@ class Inclusions(Parameterisation):
         super().__init__(cell_basis(mesh), np.zeros(1 + SLOTS * SLOT))
         self._mesh, self.background = mesh, background
         self._level_spread = 0.0 if known else LEVEL_SPREAD
-        self._centre, self._unit = mesh.bounding_cube[0], mesh.bounding_cube[1] / 2
-        stated = (1.0, math.sqrt((size or 0) / math.pi) / self._unit, _STATED_SPREAD, 0.0)
+        self._centre, self._unit = mesh.centre, mesh.width / 2
+        stated = (1.0, ball_radius(size or 0.0, mesh.dimension) / self._unit, _STATED_SPREAD, 0.0)
         self._settings = np.array(stated if size else (1.0, _RADIUS, _RADIUS_SPREAD, 1.0))
-        self._stage = Stage(mesh, self._settings, _BLUR * mesh.cell_width, POINTS)
+        self._stage: Stage | SolidStage = (Stage if mesh.dimension == 2 else SolidStage)(
+            mesh, self._settings
+        )
+        self.place = 1 + np.array(self._stage.place)  # the columns of a slot that hold its centre
 
     def conductivity(self, theta: Array) -> Array:
         """The objects, blurred over about a cell, in the background."""
@@ -68,7 +70,7 @@ class Inclusions(Parameterisation):
         for slot, kind, own in zip(*objects[1:], strict=True):
             rows = np.arange(PARAMETERS + 1)
             moved = own + _STEP * np.eye(len(rows), PARAMETERS)
-            scene = Scene(self._stage, Objects(rows, rows, np.full(len(rows), kind), moved))
+            scene = self._stage.scene(Objects(rows, rows, np.full(len(rows), kind), moved))
             ratios = scene.conductivity(np.ones(len(rows)))
             cells = np.flatnonzero(ratios[-1] != 1)
             slopes = sigma[cells] * (ratios[:-1, cells] / ratios[-1, cells] - 1) / _STEP
@@ -100,28 +102,30 @@ class Inclusions(Parameterisation):
         curvature[kinds, kinds] = _FIXED
         return curvature
 
-    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
-        """The same objects on cells of half the width."""
+    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]] | None:
+        """In 2D, the same objects on cells of half the width."""
+        if self._mesh.dimension == 3:
+            return None
         sharp, mesh = copy(self), self._mesh.subdivided
-        sharp._stage = Stage(mesh, self._settings, _BLUR * mesh.cell_width, 3 * POINTS)
+        sharp._stage = Stage(mesh, self._settings, 3 * POINTS)
         return mesh, sharp.conductivity
 
     def mesh_error(self, theta: Array) -> Array:
         """An edge is only so sharp, in the mesh and in a real body."""
-        error = np.zeros_like(theta)
+        error, stage = np.zeros_like(theta), self._stage
         slots, errors = slots_of(theta), slots_of(error)
-        reach = _EDGE_ERROR * self._unit / self.discs(slots)[1]
-        errors[:, 1:3] = _EDGE_ERROR / 3 * np.exp(slots[:, 1:3] ** 2 / 2)
+        reach = stage.edge_error * self._unit / self.discs(slots)[1]
+        errors[:, self.place] = stage.place_error * np.exp(slots[:, self.place] ** 2 / 2)
         errors[:, 1 + SIZE] = reach / self._settings[2]
         return error
 
     def flaws(self, theta: Array) -> dict[str, Array]:
         """Changes of log σ (error, cell) that a real body has, and one θ cannot express."""
         outlines = self.describe(theta[None])["inclusion_outline"][0]
-        surface = outlines[:, :: POINTS // _SURFACE_PATCHES].reshape(-1, 2)
+        surface = np.concatenate(outlines[:, :: -(-outlines.shape[1] // _SURFACE_PATCHES)])
         centres = {
             "object surface": (surface[~np.isnan(surface[:, 0])], _SURFACE_REACH),
-            "uneven background": (Grid(self._mesh, 6).points, _UNEVEN_REACH),
+            "uneven background": (Grid(self._mesh, (6, 4)).points, _UNEVEN_REACH),
         }
         return {
             name: np.exp(-cdist(at, self.basis.points, "sqeuclidean") / (reach * self._unit) ** 2)
@@ -130,10 +134,10 @@ class Inclusions(Parameterisation):
 
     def describe(self, theta: Array) -> dict[str, Array]:
         """The background, and each slot's outline (m) and conductivity: NaN if it is empty."""
-        scene, level = Scene(self._stage, objects_of(theta)), self._level(theta)
+        scene, level = self._stage.scene(objects_of(theta)), self._level(theta)
         at = scene.objects[:2]
         shape = (len(theta), scene.objects.slot.max(initial=0) + 1)
-        points = np.full((*shape, POINTS, 2), np.nan, np.float32)
+        points = np.full((*shape, *scene.outlines.shape[1:]), np.nan, np.float32)
         ratios = np.full(shape, np.nan)
         points[at], ratios[at] = scene.outlines, np.exp(scene.log_contrasts)
         return {
@@ -152,22 +156,24 @@ class Inclusions(Parameterisation):
         return count * (each - PARAMETERS / 2 * np.log(2 * np.pi)) - gammaln(SLOTS - count + 1)
 
     def discs(self, slots: Array) -> tuple[Array, Array]:
-        """The centres (..., 2) and rough radii (...), in m, of slots (..., SLOT)."""
+        """The centres (..., d) and rough radii (...), in m, of slots (..., SLOT)."""
         radius = self._settings[1] * np.exp(self._settings[2] * slots[..., 1 + SIZE])
-        return self._centre + self._unit * (2 * ndtr(slots[..., 1:3]) - 1), self._unit * radius
+        offsets = 2 * ndtr(slots[..., self.place]) - 1
+        return self._centre + self._stage.half * offsets, self._unit * radius
 
     def disc(self, kind: float, centre: Array, radius: float, contrast: float = 0.0) -> Array:
         """The slot of a round object. `contrast` is its standard normal parameter."""
         slot = np.zeros(SLOT)
         slot[0], slot[1 + CONTRAST] = kind * PRESENT, contrast
-        slot[1:3] = np.sqrt(2) * erfinv(np.clip((centre - self._centre) / self._unit, -0.97, 0.97))
+        offsets = np.clip((centre - self._centre) / self._stage.half, -0.97, 0.97)
+        slot[self.place] = np.sqrt(2) * erfinv(offsets)
         slot[1 + SIZE] = np.log(radius / self._unit / self._settings[1]) / self._settings[2]
         return slot
 
     def _level(self, theta: Array) -> Array:
         return self.background * np.exp(self._level_spread * theta[:, 0])
 
-    def _scene(self, theta: Array) -> Scene:
+    def _scene(self, theta: Array) -> Scene | Ellipsoids:
         return _recent_scene(self._stage, theta.tobytes(), len(theta))
 
     def _spread(self, theta: Array, by_own: Array) -> Array:
@@ -177,9 +183,9 @@ class Inclusions(Parameterisation):
 
 
 @lru_cache(maxsize=16)
-def _recent_scene(stage: Stage, theta: bytes, rows: int) -> Scene:
+def _recent_scene(stage: Stage | SolidStage, theta: bytes, rows: int) -> Scene | Ellipsoids:
     """The conductivity, the density and their gradients are asked for in turn, and share work."""
-    return Scene(stage, objects_of(np.frombuffer(theta).reshape(rows, -1)))
+    return stage.scene(objects_of(np.frombuffer(theta).reshape(rows, -1)))
 
 
 def objects_of(theta: Array) -> Objects:

@@ -90,7 +90,8 @@ class Nuisance:
 
 def typical_contacts(mesh: Mesh, background: float) -> Array:
     """A first guess (L,), in Ω·m², for a body of `background` S/m."""
-    widths = (mesh.electrode_areas / mesh.depth) ** (1 / (mesh.dimension - 1))
+    solid = mesh.solid
+    widths = (solid.electrode_areas / solid.depth) ** (1 / (solid.dimension - 1))
     return _TYPICAL_CONTACT * widths / background
 
 

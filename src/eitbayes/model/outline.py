@@ -26,7 +26,7 @@ DESCRIBED = 2 * TERMS + 2
 LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
 # The scale of b_k where all lower orders are zero. Round objects are common, so higher orders
 # inherit their scale from the lower ones, and a stretch gives each order heavy tails.
-_LEAST_SCALES = np.array([0.13, 0.13, 0.14, 0.06, 0.04, 0.03, 0.025, 0.02])
+_LEAST_SCALES = np.array([0.13, 0.13, 0.14, 0.05, 0.035, 0.025, 0.02, 0.016])
 _STIFFENING = 2.5
 _LARGEST = (0.8, 1.4)  # of b_2 and of the rest: far larger ones make the outline cross itself
 _INHERITED = 0.4
@@ -63,9 +63,9 @@ def smoothing(points: int) -> Array:
 @inlined
 def log_contrast(parameter: float) -> float:
     """The log of the ratio between an object's conductivity and the background's, unsigned."""
-    # Plastic and metal are the commonest objects, and then weak ones such as agar.
+    # Half of all objects are solid, like plastic and metal, and half weak, like agar.
     low, high = LOG_CONTRASTS
-    return low + (high - low) * (1 + math.erf(0.85 * parameter + 0.1)) / 2
+    return low * (high / low) ** ((1 + math.erf((parameter + 0.6) / math.sqrt(2))) / 2)
 
 
 @inlined

@@ -28,12 +28,11 @@ class Predictor(Shared):
 
     def __init__(self, mesh: Mesh, prior: Prior, nuisance: Nuisance):
         self.mesh, self.prior, self.nuisance = mesh, prior, nuisance
-        self.to_cells = prior.basis.at(mesh.cell_centres)
         self.size = prior.size + nuisance.loading.shape[1]
         self.start = np.r_[prior.start, np.zeros(self.size - prior.size)]
         free = np.full(self.size - prior.size, np.inf)
         self.box = Box(np.r_[prior.box.low, -free], np.r_[prior.box.high, free])
-        self._resistance = ResistanceMap(mesh, self.to_cells)
+        self._resistance = ResistanceMap(mesh, prior.basis.at(mesh.cell_centres))
 
     def body(self, theta: Array) -> Body:
         """The bodies of θ (batch, parameter)."""

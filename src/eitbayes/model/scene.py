@@ -11,6 +11,7 @@ from eitbayes.model import outline
 from eitbayes.model.outline import DESCRIBED, PARAMETERS, TERMS
 
 POINTS = 64  # on an outline
+_BLUR = 0.85  # of the larger cells' width
 # Objects keep apart, and within the wall, to about this share of half the body's width.
 _CLEARANCE, _SLACK, _STIFFNESS = 0.08, 0.35, 2.0
 
@@ -25,16 +26,24 @@ class Objects(NamedTuple):
 
 
 class Stage:
-    """A mesh on which edges are blurred over `blur` m. `settings` are for `outline.series`."""
+    """A 2D mesh, which blurs edges over about a cell. `settings` are for `outline.series`."""
 
-    def __init__(self, mesh: Mesh, settings: Array, blur: float, points: int):
-        self.mesh, self.settings = mesh, settings
-        self.centre, self.unit = mesh.bounding_cube[0], mesh.bounding_cube[1] / 2
+    place = (0, 1)  # the parameters of an object's centre
+    edge_error, place_error = 0.0055, 0.0006  # of half the body's width
+
+    def __init__(self, mesh: Mesh, settings: Array, points: int = POINTS):
+        self.mesh, self.settings, blur = mesh, settings, _BLUR * mesh.cell_width
+        self.half = mesh.width / 2  # how far a centre can be from the middle
+        self.centre, self.unit = mesh.centre, mesh.width / 2
         places = (mesh.cell_centres - self.centre) / blur
         self.order = np.argsort(places[:, 0]).astype(np.uint32)
         self.places = np.ascontiguousarray(places[self.order].T)
         self.blur, self.points = blur / self.unit, points
         self.waves, self.smoothing = outline.waves(points), outline.smoothing(points)
+
+    def scene(self, objects: Objects) -> "Scene":
+        """The objects on this stage."""
+        return Scene(self, objects)
 
     @cached_property
     def wall(self) -> Array:

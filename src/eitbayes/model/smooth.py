@@ -2,24 +2,28 @@
 
 import numpy as np
 
-from eitbayes.arrays import Mask
-from eitbayes.geometry.basis import Basis, linear_basis
+from eitbayes.arrays import Array, Mask
+from eitbayes.geometry.basis import Basis, lattice_spacing, linear_basis
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.linalg.dense import whitener
 from eitbayes.model.factors import LEVEL_SPREAD, matern_correlation
 from eitbayes.model.fields import LogGaussianField
 
-DEFAULT_LENGTH = 0.13  # of the body's width
+DEFAULT_LENGTH = {2: 0.13, 3: 0.2}  # of the body's width, by dimension
 DEFAULT_CONTRAST = 2.3
 _NODES_PER_LENGTH = 2.9
 _SPACING_LIMITS = (1 / 44, 1 / 16)  # of the body's width
 _KEPT_VARIANCE = 0.99
+_MOST_ANCHORS = 1300
+_SOLID_NODES, _SOLID_MODES = 1300, 450  # within a 3D body
 
 
 def smooth_basis(mesh: Mesh, length: float) -> Basis:
     """Hat functions that resolve a correlation `length`, in m."""
-    width = mesh.bounding_cube[1]
-    share = float(np.clip(length / width / _NODES_PER_LENGTH, *_SPACING_LIMITS))
-    return linear_basis(mesh, share * width)
+    if mesh.dimension == 3:
+        return linear_basis(mesh, lattice_spacing(mesh, _SOLID_NODES))
+    share = float(np.clip(length / mesh.width / _NODES_PER_LENGTH, *_SPACING_LIMITS))
+    return linear_basis(mesh, share * mesh.width)
 
 
 def smooth_field(
@@ -31,13 +35,24 @@ def smooth_field(
     Outside a `region` (coefficient,), the conductivity is the background.
     """
     inside = np.ones(len(basis.points), dtype=bool) if region is None else region
-    variances, shapes = np.linalg.eigh(matern_correlation(basis, length)[np.ix_(inside, inside)])
-    kept = np.cumsum(variances) > (1 - _KEPT_VARIANCE) * variances.sum()
-    modes = np.zeros((len(inside), kept.sum()))
-    modes[inside] = (np.log(contrast) * shapes[:, kept] * np.sqrt(variances[kept]))[:, ::-1]
+    shapes = _leading_modes(basis.points[inside], length)
+    modes = np.zeros((len(inside), shapes.shape[1]))
+    modes[inside] = np.log(contrast) * shapes
     if not known:
         modes = np.column_stack([np.full(len(modes), LEVEL_SPREAD), modes])
     return LogGaussianField(basis, background, modes)
+
+
+def _leading_modes(points: Array, length: float) -> Array:
+    """By Nyström's method, whose cost is linear in the points. With few of them it is exact."""
+    anchors = points[np.sort(np.random.default_rng(0).permutation(len(points))[:_MOST_ANCHORS])]
+    root = matern_correlation(points, anchors, length)
+    root = root @ whitener(matern_correlation(anchors, anchors, length)).T
+    variances, mixtures = np.linalg.eigh(root.T @ root)
+    kept = np.sum(np.cumsum(variances) > (1 - _KEPT_VARIANCE) * variances.sum())
+    modes = root @ mixtures[:, ::-1][:, : kept if points.shape[1] == 2 else min(kept, _SOLID_MODES)]
+    # The modes that are left out must not make any point surer.
+    return modes / np.linalg.norm(modes, axis=1, keepdims=True)
 
 
 def uniform_field(mesh: Mesh, background: float, known: bool = False) -> LogGaussianField:

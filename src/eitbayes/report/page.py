@@ -19,6 +19,7 @@ from eitbayes.results.record import Record
 from eitbayes.results.stored import Stored
 
 _DOTS_PER_INCH = 130
+_SLICED_INCHES = (6.2, 5.3)
 
 
 class Frame(NamedTuple):
@@ -60,7 +61,8 @@ def render(result: Record, mapper: Mapper = map) -> str:
 
 def picture(result: Stored, frame: Frame, panel: Callable[..., Any], **options: Any) -> str:
     """The source of an image of one panel."""
-    figure, png = Figure(frame.inches, _DOTS_PER_INCH), io.BytesIO()
+    sliced = result.mesh.dimension == 3 and frame.axes == MAP_FRAME.axes
+    figure, png = Figure(_SLICED_INCHES if sliced else frame.inches, _DOTS_PER_INCH), io.BytesIO()
     panel(result, figure.add_axes(frame.axes), **options)
     figure.savefig(
         png, format="png", transparent=frame.transparent, pil_kwargs={"compress_level": 3}

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from eitbayes.figures import series as figures
+from eitbayes.geometry.grid import view
 from eitbayes.report.page import MAP_FRAME, Frame, picture, template
 from eitbayes.report.series_text import finding, headline
 from eitbayes.results.series import PIXELS, SeriesRecord
@@ -30,7 +31,7 @@ def render(result: SeriesRecord) -> str:
 def _film(result: SeriesRecord) -> dict[str, Any]:
     """The frames of the slider, one byte a pixel, and the empty picture that they go into."""
     shown = slice(None, None, -(-len(result.numbers) // _MOST_FRAMES))
-    stack = result.stacks(PIXELS, result.numbers[shown])["change"]
+    stack = result.stacks(view(result.mesh, PIXELS), result.numbers[shown])["change"]
     inside = ~np.isnan(stack).all(axis=0)
     reach = float(np.nanquantile(np.abs(stack), 0.998)) or 1.0
     levels = np.nan_to_num(np.clip(128 + 127 * stack[:, inside] / reach, 1, 255).round())
@@ -48,7 +49,7 @@ def _film(result: SeriesRecord) -> dict[str, Any]:
         "surround": picture(result, MAP_FRAME._replace(transparent=True), surround),
         "place": places,
         "data": {
-            "pixels": PIXELS,
+            "pixels": stack.shape[-1],
             "inside": np.flatnonzero(inside).tolist(),
             "levels": base64.b64encode(levels.astype(np.uint8).tobytes()).decode(),
             "colours": colormaps["RdBu_r"](np.arange(256), bytes=True).ravel().tolist(),

@@ -10,6 +10,8 @@ from eitbayes.results.record import POINT_ESTIMATES, Record
 from eitbayes.results.regions import QUANTITIES
 from eitbayes.results.stored import Stored
 
+_SIZE_UNITS = {2: "m²", 3: "m³"}
+
 
 class Finding(NamedTuple):
     """A short statement, whether it is good news (None if neither), and the figures behind it."""
@@ -77,7 +79,7 @@ def object_cells(found: dict[str, Any], units: str) -> dict[str, str]:
     """One object's row of the table."""
     intervals = found["centre_interval"] or [None] * len(found["centre"])
     level, ends = found["conductivity"], found["conductivity_interval"]
-    size = "apparent size (m²)" if found["size_is_apparent"] else "size (m²)"
+    size = "apparent " * found["size_is_apparent"] + f"size ({_SIZE_UNITS[len(found['centre'])]})"
     return {
         "kind": found["kind"],
         **({} if found["probability"] is None else {"probability": f"{found['probability']:.2f}"}),
@@ -135,12 +137,13 @@ def prior_rows(result: Record) -> dict[str, str]:
         "background": "{0:.4g} {1}, known",
         "step": "{0:.3g}: the scale of changes in log conductivity between neighbouring nodes",
         "spacing": "{0:.3g} m between nodes",
-        "object_size": "about {0:.3g} m² for each object",
-        "anomaly_size": "about {0:.3g} m²",
+        "object_size": "about {0:.3g} {2} for each object",
+        "anomaly_size": "about {0:.3g} {2}",
     }
     settings = dict(result.settings["prior"])
+    units = result.units, _SIZE_UNITS[result.mesh.dimension]
     return {"Prior": settings.pop("kind")} | {
-        f"Prior {name.replace('_', ' ')}": meanings.get(name, "{0}").format(value, result.units)
+        f"Prior {name.replace('_', ' ')}": meanings.get(name, "{0}").format(value, *units)
         for name, value in settings.items()
     }
 

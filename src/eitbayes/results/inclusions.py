@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from eitbayes.arrays import Array
+from eitbayes.geometry.polygon import ball_radius
 from eitbayes.results.objects import KINDS, LISTED, Found
 from eitbayes.results.outlines import covered, moments
 
@@ -32,7 +33,7 @@ def inclusion_objects(draws: Mapping[str, Array]) -> list[Found]:
     The draws that have an object are those with an inclusion of its kind within its radius.
     """
     area, centre = moments(draws["inclusion_outline"])
-    radius, rows, found = np.sqrt(np.abs(area) / np.pi), np.arange(len(area)), []
+    radius, rows, found = ball_radius(np.abs(area), centre.shape[-1]), np.arange(len(area)), []
     for kind, sign in KINDS.items():
         free = kinds_of(draws) == sign
         while free.any():

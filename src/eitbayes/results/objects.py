@@ -10,6 +10,7 @@ from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.polygon import ball
 from eitbayes.results.outlines import BANDS, CORNERS, bands
 
 KINDS = {"resistive": -1, "conductive": 1}
@@ -18,13 +19,12 @@ _NOT_BACKGROUND = 2.5  # a factor
 LISTED = 0.5
 # An object must hold a block of 3 × 3 of these pixels, a sixteenth of the body across.
 # Anything narrower is a ripple, far below what the electrodes resolve.
-_PIXELS = 48
-# A smooth field overshoots beside a strong object. Within this many pixels of one, an object of
-# the other kind must also reach this share of its log contrast.
-_ECHO_REACH = 14
+_PIXELS = (48, 28)
+# A smooth field overshoots beside a strong object. Within this share of the body's width, an
+# object of the other kind must also reach this share of its log contrast.
+_ECHO_REACH = 0.3
 _ECHO_SHARE = 0.25
 _CIRCLE = np.exp(2j * np.pi * np.arange(CORNERS) / CORNERS).view(float).reshape(-1, 2)
-_WITHIN_A_DRAW = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 class Found(NamedTuple):
@@ -33,7 +33,7 @@ class Found(NamedTuple):
     kind: str
     probability: float
     centre: Array  # (draw, d) in m, NaN where the draw lacks the object
-    size: Array  # (draw,) in m², 0 where the draw lacks the object
+    size: Array  # (draw,) in m² or m³, 0 where the draw lacks the object
     blurred: bool = True  # the prior blurs edges, so the size is only apparent
     conductivity: Array | None = None  # (draw,), NaN where the draw lacks the object
     outline: Array | None = None  # (draws that have it, corner, 2) in m
@@ -95,27 +95,29 @@ def anomaly_objects(values: Mapping[str, Array]) -> list[Found]:
     sign = np.sign(values["anomaly_conductivity"] - values["background"])
     places = np.vstack([np.median(centre, axis=0), centre[:: -(-len(centre) // 64)]])
     covers = np.linalg.norm(centre - places[:, None], axis=2) <= radius
-    found = []
+    found, flat = [], centre.shape[1] == 2
     for kind, wanted in KINDS.items():
         if (probability := (covers & (sign == wanted)).mean(axis=1).max()) >= LISTED:
             has = sign == wanted
             found.append(
                 Found(
                     kind, float(probability), np.where(has[:, None], centre, np.nan),
-                    np.pi * radius**2 * has, False,
+                    ball(radius, centre.shape[1]) * has, False,
                     np.where(has, values["anomaly_conductivity"], np.nan),
-                    centre[has, None] + radius[has, None, None] * _CIRCLE,
+                    centre[has, None] + radius[has, None, None] * _CIRCLE if flat else None,
                 )
             )  # fmt: skip
     return found
 
 
 def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[Found]:
-    """`contrast` (draw, row, column) is above `threshold` where a draw is of this kind."""
-    echo = _ECHO_SHARE * ndimage.maximum_filter(-contrast.mean(axis=0), 2 * _ECHO_REACH + 1)
+    """`contrast` (draw, ...) is an image that is above `threshold` where a draw is of this kind."""
+    axes, reach = contrast.ndim - 1, round(_ECHO_REACH * contrast.shape[-1])
+    within_a_draw = np.zeros((3,) * contrast.ndim, dtype=bool)
+    within_a_draw[1] = ndimage.generate_binary_structure(axes, 1)
+    echo = _ECHO_SHARE * ndimage.maximum_filter(-contrast.mean(axis=0), 2 * reach + 1)
     probability = _block_centres(contrast > np.maximum(threshold, echo)).mean(axis=0)
-    excess = contrast - threshold
-    cores, count = ndimage.label(probability >= LISTED, np.ones((3, 3)))
+    cores, count = ndimage.label(probability >= LISTED, np.ones((3,) * axes))
     if count == 0:
         return []
     # Where a draw joins two objects, each keeps the part that is nearer to it.
@@ -126,22 +128,25 @@ def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[F
     found = []
     for number in range(1, count + 1):
         core = cores == number
-        regions, total = ndimage.label((excess > 0) & (territory == number), _WITHIN_A_DRAW)
+        regions, total = ndimage.label(
+            (contrast > threshold) & (territory == number), within_a_draw
+        )
         touches_core = np.zeros(total + 1, dtype=bool)
         touches_core[regions[:, core]] = True
         touches_core[0] = False
-        member = touches_core[regions]
+        member = touches_core[regions[:, grid.inside]]
         # Weighting by contrast keeps faint fringes from pulling the centre.
-        weight = excess * member
-        moments = np.column_stack([weight.sum(axis=1) @ grid.x, weight.sum(axis=2) @ grid.y])
+        weight = (contrast[:, grid.inside] - threshold) * member
         with np.errstate(invalid="ignore"):
-            centre = moments / weight.sum(axis=(1, 2))[:, None]
-        size = member.sum(axis=(1, 2)) * grid.pixel_width**2
-        found.append(Found(kind, float(probability[core].max()), centre, size))
+            centre = weight @ grid.points.astype(weight.dtype) / weight.sum(axis=1, keepdims=True)
+        size = member.sum(axis=1) * grid.pixel_size
+        found.append(Found(kind, float(probability[core].max()), centre.astype(float), size))
     return found
 
 
 def _block_centres(mask: Mask) -> Mask:
-    """The pixels whose whole 3 × 3 block is in `mask`."""
-    rows = mask[:, :-2] & mask[:, 1:-1] & mask[:, 2:]
-    return np.pad(rows[..., :-2] & rows[..., 1:-1] & rows[..., 2:], ((0, 0), (1, 1), (1, 1)))
+    """The pixels of images (draw, ...) whose whole block, 3 along each axis, is in `mask`."""
+    for axis in range(1, mask.ndim):
+        along = mask.swapaxes(0, axis)
+        mask = (along[:-2] & along[1:-1] & along[2:]).swapaxes(0, axis)
+    return np.pad(mask, [(0, 0)] + [(1, 1)] * (mask.ndim - 1))

@@ -1,10 +1,15 @@
-"""Polygons, and the band in which an object's outline lies."""
+"""Objects' outlines, and the band in which one lies.
+
+In 2D an outline is a polygon (corner, 2). In 3D it is an ellipsoid, given as the ends (6, 3) of
+three conjugate diameters: those of the first three points lie opposite the last three.
+"""
 
 import numpy as np
 from contourpy import contour_generator
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.compiled import compiled
+from eitbayes.geometry.polygon import ball
 
 CORNERS = 48
 # A point inside each of these outlines lies in the object with at least this probability.
@@ -13,20 +18,30 @@ _PIXELS, _MOST_DRAWS = 72, 1500
 
 
 def covered(outlines: Array, points: Array) -> Mask:
-    """Which points (P, 2) lie in each of the polygons (..., corner, 2), as (..., P).
+    """Which points (P, d) lie in each of the outlines (..., corner, d), as (..., P).
 
     Points that share their y are quickest side by side. A polygon of NaN holds none.
     """
     flat = np.ascontiguousarray(outlines).reshape(-1, *outlines.shape[-2:])
     inside = np.zeros((len(flat), len(points)), dtype=bool)
-    x, y = points.T.copy()
-    _cover(flat, x, y, np.empty(flat.shape[1]), inside)
+    if points.shape[1] == 2:
+        x, y = points.T.copy()
+        _cover(flat, x, y, np.empty(flat.shape[1]), inside)
+    else:
+        there = ~np.isnan(flat[:, 0, 0])
+        centres, to_ball = flat.mean(axis=1), np.zeros((len(flat), 3, 3))
+        to_ball[there] = np.linalg.inv(flat[there, :3] - centres[there, None])
+        _cover_solid(centres, to_ball, points, inside)
     return inside.reshape(*outlines.shape[:-2], len(points))
 
 
 def moments(outlines: Array) -> tuple[Array, Array]:
-    """The areas (...) in m² and centroids (..., 2) in m of polygons (..., corner, 2)."""
+    """The sizes (...) in m² or m³ and centroids (..., d) in m of outlines (..., corner, d)."""
     corners = outlines.astype(float)
+    if corners.shape[-1] == 3:
+        centre = corners.mean(axis=-2)
+        a, b, c = np.moveaxis(corners[..., :3, :] - centre[..., None, :], -2, 0)
+        return ball(1.0, 3) * np.sum(np.cross(a, b) * c, axis=-1), centre
     after = np.roll(corners, -1, axis=-2)
     cross = corners[..., 0] * after[..., 1] - corners[..., 1] * after[..., 0]
     area = cross.sum(axis=-1) / 2
@@ -35,6 +50,8 @@ def moments(outlines: Array) -> tuple[Array, Array]:
 
 def bands(outlines: Array) -> dict[str, Array | None]:
     """Each of `BANDS` as (CORNERS, 2), from draws (draw, corner, 2). None if it is empty."""
+    if outlines.shape[-1] == 3:
+        return dict.fromkeys(BANDS)
     if len(outlines) == 1:
         return dict.fromkeys(BANDS) | {
             "outline": _resampled(np.vstack([*outlines[0], outlines[0, 0]]))
@@ -74,3 +91,15 @@ def _cover(outlines: Array, x: Array, y: Array, crossings: Array, inside: Mask) 
                         count += 1
             for crossing in range(count):
                 inside[index, point] ^= x[point] < crossings[crossing]
+
+
+@compiled
+def _cover_solid(centres: Array, to_ball: Array, points: Array, inside: Mask) -> None:
+    for index in range(len(centres)):
+        centre, to = centres[index], to_ball[index]
+        for point in range(0 if np.isnan(centre[0]) else len(points)):
+            x, y, z = points[point, 0], points[point, 1], points[point, 2]
+            x, y, z, squared = x - centre[0], y - centre[1], z - centre[2], 0.0
+            for axis in range(3):
+                squared += (x * to[0, axis] + y * to[1, axis] + z * to[2, axis]) ** 2
+            inside[index, point] = squared <= 1

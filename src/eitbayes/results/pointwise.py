@@ -19,8 +19,8 @@ def field_at(basis: Basis, draws: Mapping[str, Array], points: Array) -> Array:
     if "inclusion_outline" in draws:
         return inclusions_at(draws, points)
     # The mesh blurs a round anomaly, but its parameters do not.
-    x, y = (points[:, None, axis] - draws["anomaly_centre"][:, axis] for axis in range(2))
-    inside = x**2 + y**2 <= draws["anomaly_radius"] ** 2
+    offsets = points.T[..., None] - draws["anomaly_centre"].T[:, None]
+    inside = np.sum(offsets**2, axis=0) <= draws["anomaly_radius"] ** 2
     return np.where(inside, draws["anomaly_conductivity"], draws["background"])
 
 

@@ -11,13 +11,14 @@ from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
-from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.grid import Pixels, view
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.montecarlo.diagnostics import monte_carlo_error
 from eitbayes.montecarlo.integrate import Average
 from eitbayes.results.pointwise import field_at, summarise_points
 from eitbayes.results.stored import Stored
 
+_PICTURE = 96  # pixels across
 POINT_ESTIMATES = {
     "map": "MAP estimate",
     "ml": "ML estimate",
@@ -30,7 +31,7 @@ class Record(Stored):
 
     def __init__(self, tree: xr.DataTree):
         super().__init__(tree)
-        self._images: dict[int, dict[str, Any]] = {}
+        self._pictures: dict[str, Array] = {}
 
     @property
     def has_draws(self) -> bool:
@@ -58,17 +59,19 @@ class Record(Stored):
         values = self.arrays("posterior", name)[0]
         return values.reshape(-1, *values.shape[2:])
 
-    def images(self, pixels: int = 256, unconverged: bool = False) -> dict[str, Any]:
-        """Images (pixels, pixels) by name, row 0 at the top and NaN outside the body."""
+    def images(self, pixels: int | None = None, unconverged: bool = False) -> dict[str, Any]:
+        """Images by name, NaN outside the body. Row 0 is at the top.
+
+        They are (row, column), by default 256 each, or in 3D (layer, row, column), by default 48.
+        """
+        grid = self.grid(pixels)
+        return self._painted(grid, unconverged) | grid.axes | {"units": self.units}
+
+    def pictures(self, unconverged: bool = False) -> dict[str, Array]:
+        """The same images as the figures show them, which for a 3D body is in slices."""
         self.require_answer(unconverged)
-        if pixels not in self._images:
-            grid = self._grid(pixels)
-            images = {
-                key: grid.image(values, 0 if key == "labels" else np.nan)
-                for key, values in self.at(grid.points, unconverged).items()
-            }
-            self._images[pixels] = images | grid.axes | {"units": self.units}
-        return dict(self._images[pixels])
+        self._pictures = self._pictures or self._painted(view(self.mesh, _PICTURE), unconverged)
+        return self._pictures
 
     def at(self, points: ArrayLike, unconverged: bool = False) -> dict[str, Any]:
         """The values of the same images at points (P, d) in the body, in m."""
@@ -109,12 +112,18 @@ class Record(Stored):
         values = np.array([[function(draw) for draw in chain] for chain in draws], dtype=float)
         return Average(values.mean(axis=(0, 1)), monte_carlo_error(values)[()])
 
-    def draw_image(self, index: int, pixels: int) -> Array:
-        """One draw, counted through all chains, as (pixels, pixels)."""
+    def draw_picture(self, index: int) -> Array:
+        """One draw, counted through all chains, like the `pictures`."""
         self.require_answer()
-        grid = Grid(self.mesh, pixels)
+        pixels = view(self.mesh, _PICTURE)
         draw = {name: each[[index]] for name, each in self._pooled.items()}
-        return grid.image(field_at(self.basis, draw, grid.points)[:, 0])
+        return pixels.image(field_at(self.basis, draw, pixels.points)[:, 0])
+
+    def _painted(self, pixels: Pixels, unconverged: bool) -> dict[str, Any]:
+        return {
+            key: pixels.image(values, 0 if key == "labels" else np.nan)
+            for key, values in self.at(pixels.points, unconverged).items()
+        }
 
     @cached_property
     def _pooled(self) -> dict[str, Array]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.errors import InputError
+from eitbayes.geometry.grid import Pixels
 from eitbayes.linalg.lanes import blocks
 from eitbayes.results.linear import AMPLITUDES, LEVEL_ERROR, LinearModel, Spectrum, lognormal
 from eitbayes.results.regions import region_table
@@ -50,7 +51,7 @@ class Frames(NamedTuple):
 class SeriesRecord(Stored):
     """Every value is relative to the reference."""
 
-    default_pixels = PIXELS
+    _default_pixels = (PIXELS, 16)
 
     @cached_property
     def frames(self) -> Frames:
@@ -112,31 +113,28 @@ class SeriesRecord(Stored):
         names = ("ratio", "ratio_lower", "ratio_upper")
         return dict(zip(names, found, strict=True)) | {"change": found[0] - 1}
 
-    def stacks(self, pixels: int, frames: FrameNumbers) -> dict[str, Array]:
-        """The same as (time, row, column), with row 0 at the top and NaN outside the body."""
-        grid = self._grid(pixels)
-        return {name: grid.image(each) for name, each in self.at(grid.points, frames).items()}
+    def stacks(self, pixels: Pixels, frames: FrameNumbers) -> dict[str, Array]:
+        """The same as a stack of images, with time first and NaN outside the body."""
+        return {name: pixels.image(each) for name, each in self.at(pixels.points, frames).items()}
 
     def images(
-        self, pixels: int = PIXELS, unconverged: bool = False, frames: FrameNumbers = None
+        self, pixels: int | None = None, unconverged: bool = False, frames: FrameNumbers = None
     ) -> dict[str, Any]:
         """The `stacks`, and the tidal image. NaN where there is no answer."""
         self.require_answer(unconverged)
-        grid, rows, images = self._grid(pixels), self._rows(frames), self.stacks(pixels, frames)
-        for name, image in self.difference(*self.tidal_frames, pixels).items():
+        grid, rows = self.grid(pixels), self._rows(frames)
+        images = self.stacks(grid, frames)
+        for name, image in self.difference(*self.tidal_frames, grid).items():
             images[name.replace("difference", "tidal")] = image
         about = {"frame": self.numbers[rows], "time": self.time[rows], "sign": SIGN}
         return images | about | grid.axes | {"units": self.units}
 
     def difference(
-        self, first: FrameNumbers, second: FrameNumbers, pixels: int = PIXELS
+        self, first: FrameNumbers, second: FrameNumbers, pixels: int | Pixels | None = None
     ) -> dict[str, Array]:
         """Images of the mean ratio in the `first` frames less that in the `second`, with bounds."""
-        sets, model, grid = (
-            [self._answered(each) for each in (first, second)],
-            self.model,
-            self._grid(pixels),
-        )
+        sets, model = [self._answered(each) for each in (first, second)], self.model
+        grid = pixels if isinstance(pixels, Pixels) else self.grid(pixels)
         means = [
             sum(nodes[0].sum(axis=0) for _, nodes in self._nodes(rows)) / len(rows) for rows in sets
         ]

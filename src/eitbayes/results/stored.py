@@ -14,11 +14,12 @@ from eitbayes.errors import InputError, MisfitError, NoAnswerError
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.solid import Section
 from eitbayes.shipping import Shared
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.nc"
-MAX_PIXELS = 2048
+MAX_PIXELS = {2: 2048, 3: 128}  # by dimension
 
 
 def read_tree(path: str | Path) -> xr.DataTree:
@@ -45,7 +46,11 @@ def geometry_variables(mesh: Mesh, basis: Basis) -> dict[str, Any]:
     """The variables of `constant_data` from which `Stored` rebuilds both."""
     owner = np.repeat(np.arange(len(mesh.electrodes)), [len(each) for each in mesh.electrodes])
     metres = {"units": "m"}
-    return {
+    layers: dict[str, Any] = {}
+    if isinstance(mesh, Section):
+        layers["levels"] = ("level", mesh.levels, metres)
+        layers["electrode_spans"] = (("electrode", "end"), mesh.spans, metres)
+    return layers | {
         "nodes": (("node", "axis"), mesh.nodes, metres | mesh.sides),
         "cells": (("cell", "corner"), mesh.cells),
         "facets": (("facet", "facet_corner"), np.concatenate(mesh.electrodes)),
@@ -60,7 +65,7 @@ def geometry_variables(mesh: Mesh, basis: Basis) -> dict[str, Any]:
 class Stored(Shared):
     """`tree` is an xarray DataTree, one level deep."""
 
-    default_pixels = 256
+    _default_pixels = (256, 48)
 
     def __init__(self, tree: xr.DataTree):
         self.tree = tree
@@ -93,7 +98,11 @@ class Stored(Shared):
         nodes, cells, facets, owner, depth = self.arrays(
             "constant_data", "nodes", "cells", "facets", "facet_electrode", "depth"
         )
-        mesh = Mesh(nodes, cells, [facets[owner == each] for each in np.unique(owner)], depth)
+        parts = nodes, cells, [facets[owner == each] for each in np.unique(owner)]
+        if "levels" in self.tree["constant_data"]:
+            mesh: Mesh = Section(*parts, *self.arrays("constant_data", "levels", "electrode_spans"))
+        else:
+            mesh = Mesh(*parts, depth)
         named = self.tree["constant_data"]["nodes"].attrs
         mesh.sides = {str(side): name for side, name in named.items() if side != "units"}
         return mesh
@@ -120,9 +129,12 @@ class Stored(Shared):
                 "larger --max-time, or pass --unconverged (unconverged=True) to see them anyway"
             )
 
-    def _grid(self, pixels: int) -> Grid:
-        if pixels not in range(2, MAX_PIXELS + 1):
-            raise InputError(f"pixels: expected a whole number, 2 to {MAX_PIXELS}, found {pixels}")
+    def grid(self, pixels: int | None = None) -> Grid:
+        """The pixels, or voxels, of the images."""
+        if pixels is None:
+            return Grid(self.mesh, self._default_pixels)
+        if pixels not in range(2, (most := MAX_PIXELS[self.mesh.dimension]) + 1):
+            raise InputError(f"pixels: expected a whole number, 2 to {most}, found {pixels}")
         return Grid(self.mesh, pixels)
 
     def _points(self, points: ArrayLike) -> Array:
@@ -132,7 +144,7 @@ class Stored(Shared):
                 f"points: expected shape (P, {self.mesh.dimension}), found {places.shape}"
             )
         # A point on a round wall lies just outside the mesh's polygon.
-        centre = self.mesh.bounding_cube[0]
+        centre = self.mesh.centre
         inside = self.mesh.contains(places) | self.mesh.contains(centre + 0.99 * (places - centre))
         if not inside.all():
             raise InputError(f"points: {places[~inside][0]} m lies outside the body")

@@ -8,16 +8,19 @@ from pydantic import Field, model_validator
 from eitbayes.arrays import Array, Mask
 from eitbayes.errors import InputError
 from eitbayes.geometry.polygon import inside_polygon
-from eitbayes.setup.table import Number, Positive, Table
+from eitbayes.setup.table import Number, Point, Positive, Table
 
-_KEYS = {"circle": {"centre", "radius"}, "polygon": {"corners"}}
+_KEYS = {"circle": {"centre", "radius"}, "sphere": {"centre", "radius"}, "polygon": {"corners"}}
 
 
 class Region(Table):
-    """A circle with a `centre` and a `radius`, or a polygon with `corners`, in m."""
+    """A circle or sphere with a `centre` and a `radius`, or a polygon with `corners`, in m.
 
-    shape: Literal["circle", "polygon"]
-    centre: tuple[Number, Number] | None = None
+    In a 3D body, a circle or polygon runs through its whole height.
+    """
+
+    shape: Literal[*_KEYS]  # type: ignore[valid-type]
+    centre: Point | None = None
     radius: Positive | None = None
     corners: Annotated[list[tuple[Number, Number]], Field(min_length=3)] | None = None
 
@@ -28,13 +31,17 @@ class Region(Table):
             raise InputError(
                 f"a {self.shape} takes {sorted(_KEYS[self.shape])}, found {sorted(given)}"
             )
+        if self.centre and len(self.centre) != (count := 2 + (self.shape == "sphere")):
+            raise InputError(f"a {self.shape}'s centre has {count} numbers, found {self.centre}")
         return self
 
     def contains(self, points: Array) -> Mask:
-        """(P, 2) -> (P,)."""
-        if self.radius is not None:
-            return np.linalg.norm(points - np.array(self.centre), axis=1) <= self.radius
-        return inside_polygon(np.array(self.corners), points)
+        """(P, d) -> (P,)."""
+        if self.centre is None or self.radius is None:
+            return inside_polygon(np.array(self.corners), points[:, :2])
+        if len(self.centre) > points.shape[1]:
+            raise InputError("a sphere needs a 3D body whose conductivity may vary with z")
+        return np.linalg.norm(points[:, : len(self.centre)] - self.centre, axis=1) <= self.radius
 
 
 class Shape(Region):
@@ -51,7 +58,7 @@ class Phantom(Table):
     contact_impedance: Positive | list[Positive] | None = None
 
     def conductivity(self, points: Array) -> Array:
-        """(P, 2) in m -> (P,) in S/m."""
+        """(P, d) in m -> (P,) in S/m."""
         values = np.full(len(points), self.background)
         for shape in self.shapes:
             values[shape.contains(points)] = shape.conductivity

@@ -29,7 +29,7 @@ _Parts = tuple[Parameterisation, list[Any], dict[str, Any]]
 
 # The default bounds are these factors either side of the background.
 _WIDE_RANGE, _FLAT_RANGE = 1e4, 10.0
-_FLAT_SPACING = 0.25  # of the body's width
+_FLAT_SPACING = {2: 0.25, 3: 0.5}  # of the body's width
 
 
 class PriorSettings(Table):
@@ -111,13 +111,13 @@ class PriorSettings(Table):
         return boxed, [factors.Smoothness(*shape)], settings
 
     def _anomaly(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
-        radii = self.radius or (0.0, DEFAULT_MAX_RADIUS * mesh.bounding_cube[1])
-        if radii[1] > mesh.bounding_cube[1] / 2:
+        radii = self.radius or (0.0, DEFAULT_MAX_RADIUS * mesh.width)
+        if radii[1] > mesh.width / 2:
             raise InputError(f"prior.radius: {radii[1]:g} m is larger than the body")
         return Anomaly(mesh, background, self._known, radii, bounds), [], {"radius": list(radii)}
 
     def _edges(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
-        spacing = self.spacing or edges.DEFAULT_SPACING * mesh.bounding_cube[1]
+        spacing = self.spacing or edges.default_spacing(mesh)
         if spacing == "cells" or self.region:
             raise InputError('region and spacing = "cells" do not apply to the edges prior')
         own = edges.EdgeField(linear_basis(mesh, spacing), background, self._known, self.step)
@@ -131,7 +131,7 @@ class PriorSettings(Table):
         return uniform_field(mesh, background, self._known), [factors.bounds(*bounds)], {}
 
     def _positive(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
-        basis = self._basis(mesh) or linear_basis(mesh, _FLAT_SPACING * mesh.bounding_cube[1])
+        basis = self._basis(mesh) or linear_basis(mesh, _FLAT_SPACING[mesh.dimension] * mesh.width)
         return Coefficients(basis, *bounds, background, self._inside(basis)), [], {}
 
     @property
@@ -139,7 +139,7 @@ class PriorSettings(Table):
         return self.background is not None
 
     def _length(self, mesh: Mesh) -> float:
-        return self.length or DEFAULT_LENGTH * mesh.bounding_cube[1]
+        return self.length or DEFAULT_LENGTH[mesh.dimension] * mesh.width
 
     def _basis(self, mesh: Mesh) -> Basis | None:
         if self.spacing is None:

@@ -55,7 +55,7 @@ def memberships(regions: Mapping[str, Region | str], mesh: Mesh, points: Array) 
     found = {WHOLE: np.ones(len(points), dtype=bool)}
     for name, region in regions.items():
         if isinstance(region, Region):
-            found[name] = region.contains(points[:, :2])
+            found[name] = region.contains(points)
         elif (split := _SPLITS.get(region.strip().lower())) is None:
             found[name] = _on_sides(name, region, mesh, points)
         else:
@@ -76,7 +76,7 @@ def _on_sides(name: str, words: str, mesh: Mesh, points: Array) -> Mask:
             f"regions.{name}: expected a shape, halves, quadrants, or one or two of "
             f"{', '.join(sides)}; found {words!r}"
         )
-    offsets = (points - mesh.bounding_cube[0])[:, :2]
+    offsets = (points - mesh.centre)[:, :2]
     return np.all(
         [offsets @ sides[word] > 0 for word in re.findall(pattern, words.lower())], axis=0
     )

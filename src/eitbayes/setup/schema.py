@@ -10,7 +10,8 @@ from eitbayes.forward.model import contact_impedances
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.patterns import named_protocol, quadruple_protocol
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.setup.body import Body, Electrodes, build_mesh
+from eitbayes.setup.body import Body, Electrodes
+from eitbayes.setup.meshing import build_mesh
 from eitbayes.setup.prior import PriorSettings
 from eitbayes.setup.regions import Phase, Regions, SeriesSettings
 from eitbayes.setup.source import ReferenceSource, Source
@@ -91,10 +92,8 @@ class Setup(Table):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.electrodes is None) != (self.body.shape == "mesh"):
-            raise InputError(
-                "a body needs an [electrodes] table, but a mesh has its own electrodes"
-            )
+        if self.electrodes is None and self.body.shape != "mesh":
+            raise InputError(f"a {self.body.shape} needs an [electrodes] table")
         if self.known_contacts is not None and self.body.depth is None:
             raise InputError("a known contact_impedance needs a known depth")
         if self.protocol and self.electrodes and not self.data.currents:
@@ -126,8 +125,5 @@ class Setup(Table):
 
     def mesh(self, finer: float = 1.0) -> Mesh:
         """The mesh of any body but a file's, optionally `finer` times as fine."""
-        if self.electrodes is None:
-            raise InputError(
-                "expected a body that the set-up describes, so that it can be meshed finer"
-            )
+        assert self.electrodes is not None
         return build_mesh(self.body, self.electrodes, finer)

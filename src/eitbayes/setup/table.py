@@ -26,6 +26,7 @@ def none_if_unknown(value: Any) -> Any:
 
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[float, Field(strict=True, gt=0)]
+Point = Annotated[list[Number], Field(min_length=2, max_length=3)]
 PositiveOrUnknown = Annotated[Positive | None, BeforeValidator(none_if_unknown)]
 
 

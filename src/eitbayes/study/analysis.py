@@ -128,7 +128,7 @@ class Analysis:
         if isinstance(noise, FrozenNoise):
             change = self._voltages if self._empty is None else self._voltages - self._empty
             same_body = np.array_equal(
-                noise.fit.posterior.predictor.mesh.nodes, self.recording.mesh.nodes
+                noise.fit.posterior.predictor.mesh.nodes, self.recording.mesh.coarse.nodes
             )
             if not (same_body and np.array_equal(noise.fit.errors.readings, change)):
                 raise InputError("noise: it was frozen for another recording, reference or set-up")
@@ -145,7 +145,7 @@ class Analysis:
         return self._own_prior or self._build(self.prior_settings, background)
 
     def _build(self, settings: PriorSettings, background: float) -> Prior:
-        return settings.build(self.recording.mesh, background, self.units == "relative")
+        return settings.build(self.recording.mesh.coarse, background, self.units == "relative")
 
 
 def prior_settings(setup: Setup | None, prior: PriorLike | None) -> PriorSettings:

@@ -7,6 +7,7 @@ import numpy as np
 from eitbayes.arrays import Array, Mask
 from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
+from eitbayes.forward.size import best_order
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.fit import Fit, Fitter
 from eitbayes.inference.quantities import Quantities
@@ -40,7 +41,7 @@ class Inspection:
         if reference is not None:
             recording.require_comparable(reference)
         setup = recording.setup
-        self._solver = ResistanceMap(recording.mesh, order=2)
+        self._solver = ResistanceMap(recording.mesh, order=best_order(recording.mesh))
         self._resistances = uniform_resistances(recording.mesh, self._solver)
         self.data = self._screen(recording, setup.data if setup else Source())
         self.notes, self.faults = list(self.data.notes), list(self.data.faults)
@@ -124,7 +125,7 @@ class Inspection:
         if not objects or np.median(np.abs(theirs)) > _EVEN:
             return
         ours, own_objects = self._image(self.data)
-        probes = Grid(self.recording.mesh, PROBES_ACROSS).points
+        probes = Grid(self.recording.mesh.coarse, PROBES_ACROSS).points
         places = [np.linalg.norm(probes - centre, axis=1).argmin() for centre in objects]
         gone = [
             probes[at]
@@ -133,8 +134,9 @@ class Inspection:
         ]
         if gone and own_objects:
             self.faults.append(
-                f"The reference does not belong: it holds an object near ({gone[0][0]:.2g}, "
-                f"{gone[0][1]:.2g}) m that the recording lacks. If that is meant, write "
+                "The reference does not belong: it holds an object near "
+                f"({', '.join(f'{each:.2g}' for each in gone[0])}) m that the recording lacks. "
+                "If that is meant, write "
                 'mode = "ratio" under [reference].'
             )
             self.pairing.notes.clear()
@@ -151,7 +153,7 @@ class Inspection:
         """One recording's own MAP: its log contrast at the probes, and its objects' centres."""
         settings, present = PriorSettings(), ~np.isnan(found.voltages)
         fit = self._fitter(found, present).fit(
-            found.voltages[present], partial(settings.build, self.recording.mesh)
+            found.voltages[present], partial(settings.build, self.recording.mesh.coarse)
         )
         quantities = Quantities(fit, True, settings.object_factor)
         values = quantities.of(fit.mode[None])

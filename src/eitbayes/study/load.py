@@ -105,8 +105,6 @@ def record(
     given: Protocol | None, like: Recording | None = None,
 ) -> Recording:  # fmt: skip
     """A recording, whose protocol is the `given` one, its own, or that of the one it is `like`."""
-    if mesh.dimension != 2:
-        raise InputError("a reconstruction needs a 2D mesh; only the forward model takes 3D ones")
     if isinstance(data, str | PathLike):
         name, found = str(data), read_named(data, source)
     else:

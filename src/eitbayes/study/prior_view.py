@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array, finite_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.basis import Basis
-from eitbayes.geometry.grid import PROBES_ACROSS, Grid
+from eitbayes.geometry.grid import PROBES_ACROSS, Grid, view
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference.prior_draws import draw_prior
 from eitbayes.inference.quantities import prior_variables
@@ -43,7 +43,7 @@ class PriorDraws:
         """The first draws, each relative to its own background."""
         from eitbayes.figures.overview import gallery
 
-        grid, shown = Grid(self.mesh, 96), {k: v[:_MAX_PLOTTED] for k, v in self.variables.items()}
+        grid, shown = view(self.mesh, 96), {k: v[:_MAX_PLOTTED] for k, v in self.variables.items()}
         ratios = field_at(self.basis, shown, grid.points) / shown["background"]
         return gallery(self.mesh, grid.image(ratios.T))
 
@@ -70,6 +70,7 @@ def prior_draws(
     else:
         rig = as_setup(setup)
         mesh = mesh_of(rig)
+    mesh = mesh.coarse
     settings = prior_settings(rig, prior)
     if not isinstance(prior, Prior):
         prior = settings.build(mesh, float(np.sqrt(np.prod(settings.bounds or 1.0))))

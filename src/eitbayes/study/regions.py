@@ -11,7 +11,7 @@ from eitbayes.results.regions import Regions
 from eitbayes.setup.regions import Phase, memberships
 from eitbayes.setup.schema import Setup
 
-_FINE, _COARSE = 160, 48  # pixels across
+_FINE, _COARSE = (160, 40), (48, 16)  # pixels across
 
 
 def regions_on_basis(setup: Setup | None, mesh: Mesh, basis: Basis) -> Regions:

@@ -100,13 +100,10 @@ class _Saved(Stored):
         overwrite: bool = False,
     ) -> None:
         """Write `images` in the format that the name of `file` asks for."""
-        write, across = (
-            writer_for(Path(file), self),
-            self.default_pixels if pixels is None else pixels,
-        )
+        write = writer_for(Path(file), self)
         check_writable([Path(file)], overwrite)
         self.require_answer(unconverged)
-        write_files({Path(file): lambda path: write(path, self, across)}, overwrite)
+        write_files({Path(file): lambda path: write(path, self, pixels)}, overwrite)
 
     def _write_regions(self, path: Path) -> None:
         with path.open("w", encoding="utf-8", newline="") as file:

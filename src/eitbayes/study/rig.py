@@ -9,8 +9,8 @@ from eitbayes.arrays import real_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.io.eidors import eidors_mesh, eidors_protocol, is_model
-from eitbayes.io.matlab import find_structure
+from eitbayes.io.eidors import eidors_protocol
+from eitbayes.io.meshes import eidors_model, is_eidors, read_mesh
 from eitbayes.io.read import read, reading
 from eitbayes.setup.builtin import find_setup
 from eitbayes.setup.schema import Setup
@@ -26,13 +26,14 @@ def as_setup(setup: SetupLike) -> Setup:
     return Setup.checked(setup, "setup")
 
 
-def mesh_of(setup: Setup) -> Mesh:
-    """The body and its electrodes."""
+def mesh_of(setup: Setup, finer: float = 1.0) -> Mesh:
+    """The body and its electrodes. A file's mesh can be made `finer` only by halving its edges."""
     if setup.body.file is None:
-        mesh = setup.mesh()
+        mesh = setup.mesh(finer)
     else:
         with reading(Path(setup.body.file)):
-            mesh = eidors_mesh(_model(setup), setup.body.scale, setup.body.depth or 1.0)
+            mesh = read_mesh(setup.body, setup.electrodes)
+        mesh = mesh.subdivided if finer > 1 else mesh
     mesh.sides = setup.body.sides.model_dump(exclude_none=True)
     return mesh
 
@@ -50,18 +51,11 @@ def protocol_of(setup: Setup | None, count: int) -> Protocol:
         return setup.protocol.build(
             count, currents if currents.shape[-1:] == (count,) else currents.T
         )
-    if setup and setup.body.file:
-        with reading(Path(setup.body.file)):
-            if stimulation := _model(setup).get("stimulation"):
+    if setup and is_eidors(setup.body):
+        with reading(Path(setup.body.file or "")):
+            if stimulation := eidors_model(setup.body).get("stimulation"):
                 return eidors_protocol(stimulation)
     raise InputError(
         "nothing says which currents were driven. "
         "Expected a [protocol] table in the set-up, or protocol= in Python"
-    )
-
-
-def _model(setup: Setup) -> dict[str, Any]:
-    body = setup.body
-    return find_structure(
-        Path(body.file or ""), body.variable, is_model, "EIDORS model with electrodes"
     )

@@ -32,7 +32,7 @@ class SeriesModel:
     """Checks the `reference`, and sets up from `pairs` (pair, 2, patterns, readings) of frames."""
 
     def __init__(self, reference: Recording, pairs: Array, prior: PriorLike | None, seed: int):
-        rig, mesh = reference.setup, reference.mesh
+        rig, mesh = reference.setup, reference.mesh.coarse
         settings = prior_settings(rig, prior)
         smooth = settings.kind == "smooth" and not isinstance(prior, Prior)
         if not (smooth and settings.model_fields_set <= _PRIOR_KEYS):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from pydantic import Field
 from eitbayes.arrays import Array, rms
 from eitbayes.errors import InputError
 from eitbayes.forward.model import ForwardModel
+from eitbayes.forward.size import best_order
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.numpy_files import write_readings
@@ -23,7 +25,7 @@ from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import ReferenceSource, Source
 from eitbayes.setup.table import Number, Table
 from eitbayes.study.load import load
-from eitbayes.study.rig import SetupLike, as_setup, protocol_of
+from eitbayes.study.rig import SetupLike, as_setup, mesh_of, protocol_of
 
 PhantomLike = str | PathLike[str] | Mapping[str, Any] | Phantom
 
@@ -55,22 +57,22 @@ def simulate(
     gain_error: float = 0.0,
     seed: int = 0,
 ) -> tuple[Recording, Recording]:
-    """Recordings of a phantom and of its background alone, from a finer, quadratic mesh.
+    """Recordings of a phantom and of its background alone, from a finer mesh.
 
-    `field` maps points (P, 2) to conductivities (P,), in place of the phantom's shapes.
+    `field` maps points (P, d) to conductivities (P,), in place of the phantom's shapes.
     `noise` is each reading's standard deviation as a share of its size, above a small floor.
     `gain_error` is that of each channel's and each pattern's gain, which both recordings share.
     """
     _Errors.checked({"noise": noise, "gain_error": gain_error, "seed": seed}, "options")
     truth, rig = as_phantom(phantom), as_setup(setup)
-    mesh = rig.mesh(_FINER)
+    mesh = mesh_of(rig, _FINER)
     used = protocol or protocol_of(rig, len(mesh.electrodes))
     choices = truth.contact_impedance, rig.known_contacts
     contacts = next(
         (each for each in choices if each is not None), typical_contacts(mesh, truth.background)
     )
     sigma = on_cells(field or truth.conductivity, mesh)
-    clean = ForwardModel(mesh, used, contacts, order=2).voltages(
+    clean = ForwardModel(mesh, used, contacts, best_order(mesh)).voltages(
         [sigma, np.full_like(sigma, truth.background)]
     )
     voltages = measured(clean, used, noise, gain_error, np.random.default_rng(seed))
@@ -91,12 +93,15 @@ def measured(
 
 
 def on_cells(field: Callable[[Array], Array], mesh: Mesh) -> Array:
-    """Each cell's mixture of 16 samples. Its centre alone would misplace an edge.
+    """Each cell's mixture of many samples. Its centre alone would misplace an edge.
 
     Current runs along an insulator and into a conductor, so the first mixes in parallel and the
     second in series.
     """
-    samples = field(mesh.subdivided.subdivided.cell_centres).reshape(16, -1)
+    corners = mesh.dimension + 1
+    steps = np.array([each for each in product(range(4), repeat=corners) if sum(each) == 3])
+    weights = (steps + 0.4) / (3 + 0.4 * corners)  # an even lattice within the cell
+    samples = np.array([field(each @ mesh.nodes[mesh.cells]) for each in weights])
     conductive = np.log(samples / np.median(samples)).sum(axis=0) > 0
     return np.where(conductive, 1 / np.mean(1 / samples, axis=0), samples.mean(axis=0))
 

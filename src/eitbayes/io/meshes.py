@@ -1,0 +1,139 @@
+"""Users' meshes: EIDORS's models, and any format that meshio reads."""
+
+import io
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eitbayes.arrays import Array, Indices
+from eitbayes.errors import InputError
+from eitbayes.geometry.mesh import Mesh, boundary_facets
+from eitbayes.io.eidors import eidors_electrodes, eidors_geometry, is_model
+from eitbayes.io.matlab import find_structure
+from eitbayes.setup.body import Body, Electrodes
+
+Groups = dict[int | str, Indices]  # facets (F, d), by their tag or its name
+_SIMPLICES = {1: "line", 2: "triangle", 3: "tetra"}
+_LIKELY_WIDTHS = (0.002, 4.0)  # in m
+_NOT_TAGS = ("gmsh:geometrical", "gmsh:bounding_entities")
+
+
+def eidors_model(body: Body) -> dict[str, Any]:
+    """The structure in the body's .mat file."""
+    return find_structure(
+        Path(body.file or ""), body.variable, is_model, "EIDORS model with electrodes"
+    )
+
+
+def is_eidors(body: Body) -> bool:
+    """Whether the body is in a MATLAB file."""
+    return Path(body.file or "").suffix.lower() == ".mat"
+
+
+def read_mesh(body: Body, electrodes: Electrodes | None) -> Mesh:
+    """With the `electrodes` that are stated, or else an EIDORS model's own."""
+    groups: Groups = {}
+    if is_eidors(body):
+        nodes, cells = eidors_geometry(model := eidors_model(body))
+        groups = dict(enumerate(eidors_electrodes(model, cells), 1)) if electrodes is None else {}
+    else:
+        nodes, cells, groups = _with_meshio(Path(body.file or ""))
+    nodes = _in_metres(nodes, body)
+    if (nodes.shape[1] == 2) != ("depth" in body.model_fields_set):
+        raise InputError(f"body.depth is for a 2D mesh, which needs it. This is {nodes.shape[1]}D")
+    if electrodes is None and is_eidors(body):
+        facets = list(groups.values())
+    elif electrodes and electrodes.points is not None:
+        facets = _round_patches(nodes, boundary_facets(cells), electrodes.points, electrodes.width)
+    else:
+        facets = _tagged(groups, electrodes)
+    return Mesh(nodes, cells, facets, body.depth or 1.0)
+
+
+def _with_meshio(path: Path) -> tuple[Array, Indices, Groups]:
+    import meshio
+
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            stored = meshio.read(path)
+    except SystemExit:  # meshio's way to say that no reader could read it
+        raise ValueError("meshio cannot read it") from None
+    dimension = max((block.dim for block in stored.cells), default=0)
+    kinds = {block.type.rstrip("0123456789") for block in stored.cells if block.dim == dimension}
+    if dimension < 2 or kinds != {_SIMPLICES[dimension]}:
+        raise InputError(
+            f"expected triangles or tetrahedra, found {', '.join(sorted(kinds)) or 'no cells'}. "
+            "Gmsh saves only physical groups if there are any, so put the body in one too"
+        )
+    if np.ptp(stored.points[:, dimension:], axis=0).sum() > 1e-9 * np.ptp(stored.points):
+        raise InputError(
+            "expected tetrahedra, or triangles in the x-y plane, found only a surface. "
+            "Mesh the volume and, if there are physical groups, put it in one"
+        )
+    cells = [block.data[:, : dimension + 1] for block in stored.cells if block.dim == dimension]
+    # A cell that is in two groups is stored twice.
+    distinct = np.unique(np.sort(np.concatenate(cells), axis=1), axis=0)
+    return stored.points[:, :dimension].astype(float), distinct, _groups(stored, dimension)
+
+
+def _groups(stored: Any, dimension: int) -> Groups:
+    found: dict[int | str, list[Indices]] = {}
+    tags = [
+        arrays
+        for name, arrays in stored.cell_data.items()
+        if name not in _NOT_TAGS and arrays[0].ndim == 1 and not (np.hstack(arrays) % 1).any()
+    ]
+    for index, block in enumerate(stored.cells):
+        if block.dim != dimension - 1:
+            continue
+        facets = block.data[:, :dimension]
+        for tag in np.unique(tags[0][index]) if tags else ():
+            found.setdefault(int(tag), []).append(facets[tags[0][index] == tag])
+        for name, members in stored.cell_sets.items():
+            if name not in _NOT_TAGS and members[index] is not None and len(members[index]):
+                found.setdefault(name.lower(), []).append(facets[members[index]])
+    for name, entry in stored.field_data.items():
+        if np.size(entry) == 2 and entry[1] == dimension - 1 and entry[0] in found:
+            found.setdefault(name.lower(), found[entry[0]])
+    return {tag: np.concatenate(parts) for tag, parts in found.items()}
+
+
+def _tagged(groups: Groups, electrodes: Electrodes | None) -> list[Indices]:
+    known = ", ".join(map(str, sorted(groups, key=lambda tag: (isinstance(tag, str), tag))))
+    has = f"Its facets have the tags {known}" if known else "It has no tagged facets"
+    if electrodes is None or not electrodes.tags:
+        raise InputError(f"expected tags or positions under [electrodes]. {has}")
+    tags = [tag.lower() if isinstance(tag, str) else tag for tag in electrodes.tags]
+    if absent := [tag for tag in tags if tag not in groups]:
+        number = tags.index(absent[0]) + 1
+        raise InputError(f"electrode {number} is empty: no facet has the tag {absent[0]}. {has}")
+    return [groups[tags[place]] for place in electrodes.leads]
+
+
+def _round_patches(nodes: Array, boundary: Indices, points: Array, width: float) -> list[Indices]:
+    """The facets within half a width of each point, or else the nearest."""
+    if points.shape[1] != nodes.shape[1]:
+        raise InputError(f"electrodes.positions: expected {nodes.shape[1]} coordinates for each")
+    corners, patches = nodes[boundary], []
+    for number, point in enumerate(points, 1):
+        gaps = np.linalg.norm(corners.mean(axis=1) - point, axis=1)
+        reach = np.linalg.norm(np.ptp(corners[gaps.argmin()], axis=0))
+        if gaps.min() > max(width / 2, reach):
+            raise InputError(
+                f"electrode {number} is empty: it lies {gaps.min():.3g} m from the mesh's surface. "
+                "Positions are in m, whatever body.scale is"
+            )
+        patches.append(boundary[gaps <= max(width / 2, gaps.min())])
+    return patches
+
+
+def _in_metres(nodes: Array, body: Body) -> Array:
+    width = np.median(np.ptp(nodes, axis=0))
+    if "scale" not in body.model_fields_set and not _LIKELY_WIDTHS[0] < width < _LIKELY_WIDTHS[1]:
+        raise InputError(
+            f"the body would be {width:.3g} m across, so its unit of length is probably not the "
+            "metre. Under [body], write scale = 0.001 for mm, 0.01 for cm, or 1 if it is"
+        )
+    return body.scale * nodes
