@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from eitbayes.linalg import ordering
+from eitbayes.linalg.packed import triangle
 from eitbayes.linalg.schur import SchurComplement
 
 
@@ -36,17 +37,22 @@ def test_complement_and_derivatives_match_dense_algebra(seed, size, density, kep
     rng, terms, entries, assembly = random_problem(seed, size, density)
     kernel = SchurComplement(entries, assembly, kept, late=seed % 2)
     parameters = rng.lognormal(size=(batch, len(terms)))
-    seeds = rng.normal(size=(batch, kept, kept))
+    seeds = rng.normal(size=(batch, kept * (kept + 1) // 2))
     expected = [dense_complement(terms, each, kept) for each in parameters]
     complements, jacobians = map(np.array, zip(*expected, strict=True))
 
+    upper = triangle(kept)
+    complements, jacobians = complements[:, *upper], jacobians[..., *upper]
     values, pullback = kernel.with_pullback(parameters)
     np.testing.assert_allclose(values, complements, atol=1e-10)
-    np.testing.assert_array_equal(kernel.evaluate(parameters), values)
-    gradients = np.einsum("bpij,bij->bp", jacobians, seeds)
+    np.testing.assert_allclose(kernel.evaluate(parameters), complements, atol=1e-10)
+    gradients = np.einsum("bpi,bi->bp", jacobians, seeds)
     np.testing.assert_allclose(pullback(seeds), gradients, atol=1e-10)
-    jacobian = kernel.with_jacobian(parameters[0], tuple(np.indices(values.shape[1:])))[1]
+    jacobian = kernel.with_jacobian(parameters[0])[1]
     np.testing.assert_allclose(jacobian, jacobians[0], atol=1e-10)
+    values, pullback = kernel.with_pullback(parameters, np.float32)
+    np.testing.assert_allclose(values, complements, atol=1e-5 * np.abs(complements).max())
+    np.testing.assert_allclose(pullback(seeds), gradients, atol=1e-5 * np.abs(gradients).max())
 
 
 def test_a_bad_lane_leaves_its_neighbours_alone():
@@ -65,4 +71,4 @@ def test_the_order_without_metis_gives_the_same_answer(monkeypatch):
     rng, terms, entries, assembly = random_problem(1, 40, 0.1)
     parameters = rng.lognormal(size=len(terms))
     found = SchurComplement(entries, assembly, 4).evaluate(parameters[None])[0]
-    assert found == pytest.approx(dense_complement(terms, parameters, 4)[0])
+    assert found == pytest.approx(dense_complement(terms, parameters, 4)[0][triangle(4)])

@@ -10,7 +10,7 @@ from eitbayes.arrays import rms
 from eitbayes.inference.instrument import estimate_instrument
 from eitbayes.model.likelihood import GaussianLikelihood
 from eitbayes.model.noise import GaussianNoise
-from eitbayes.model.readout import Readout, pack
+from eitbayes.model.readout import Readout
 
 PROTOCOLS = {
     "adjacent": eb.named_protocol(8, current=1e-3),

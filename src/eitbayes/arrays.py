@@ -52,3 +52,8 @@ def positive_array(values: ArrayLike, name: str) -> Array:
 def rms(values: Array) -> float:
     """Root mean square."""
     return float(np.sqrt(np.mean(np.square(values))))
+
+
+def blocks(count: int, rows: int) -> list[slice]:
+    """Cut a batch of `count` into pieces of up to `rows`."""
+    return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]

@@ -9,6 +9,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Callers allocate, so compiled code needs no reference counts, which would slow its inner loops.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_FREEDOMS = {"reassoc", "contract", "nsz"}
 
 
 def compiled(function: Function, **options: Any) -> Function:
@@ -21,9 +22,14 @@ def compiled(function: Function, **options: Any) -> Function:
 
 def vectorised(function: Function) -> Function:
     """As `compiled`, but free to reorder sums, so that they run in SIMD registers."""
-    return compiled(function, fastmath={"reassoc", "contract", "nsz"})
+    return compiled(function, fastmath=_FREEDOMS)
 
 
-def inlined(function: Function) -> Function:
+def inlined(function: Function, **options: Any) -> Function:
     """Compile into each caller."""
-    return njit(forceinline=True, **_OPTIONS)(function)
+    return njit(forceinline=True, **_OPTIONS, **options)(function)
+
+
+def inlined_sums(function: Function) -> Function:
+    """As `inlined`, and as free as `vectorised`."""
+    return inlined(function, fastmath=_FREEDOMS)

@@ -53,6 +53,20 @@ def border(mesh: Mesh) -> Terms:
     return Terms(np.column_stack([voltage, voltage + count]), blocks, parameter)
 
 
+def above_electrodes(terms: Terms, on_electrodes: Terms, ground: int) -> list[Terms]:
+    """The same terms, if an unknown on an electrode is u − U_l in place of u.
+
+    A good contact then adds only to those small unknowns, and elimination cancels no digits.
+    """
+    labels, first = np.unique(on_electrodes.unknowns[:, :-1], return_index=True)
+    voltages = on_electrodes.unknowns[first // (on_electrodes.unknowns.shape[1] - 1), -1]
+    at = np.minimum(np.searchsorted(labels, terms.unknowns), len(labels) - 1)
+    under = np.where(labels[at] == terms.unknowns, voltages[at], ground)
+    touched = (under != ground).any(axis=1)
+    both = np.hstack([terms.unknowns, under])[touched], np.tile(terms.blocks[touched], (1, 2, 2))
+    return [Terms(*(each[~touched] for each in terms)), Terms(*both, terms.parameter[touched])]
+
+
 def assembly_map(mesh: Mesh, order: int = 1) -> tuple[Indices, sparse.csr_array]:
     """The matrix entries (E, 2), and the map to them from (cell conductivities, 1 / z, 1).
 
@@ -60,14 +74,16 @@ def assembly_map(mesh: Mesh, order: int = 1) -> tuple[Indices, sparse.csr_array]
     The last electrode is the ground.
     """
     pairs, values, parameters = [], [], []
-    for terms in (stiffness(mesh, order), contact(mesh, order), border(mesh)):
+    count, contacts = len(mesh.electrodes), contact(mesh, order)
+    ground = elements.label_limit(mesh) + count - 1
+    body = [above_electrodes(each, contacts, ground) for each in (stiffness(mesh, order), contacts)]
+    for terms in (*body[0], *body[1], border(mesh)):
         i, j = np.triu_indices(terms.unknowns.shape[1])
         pairs.append(np.stack([terms.unknowns[:, i].ravel(), terms.unknowns[:, j].ravel()], 1))
-        values.append(terms.blocks[:, i, j].ravel())
+        folded = (terms.unknowns[:, i] == terms.unknowns[:, j]) & (i != j)  # onto the diagonal
+        values.append((terms.blocks[:, i, j] * (1 + folded)).ravel())
         parameters.append(np.repeat(terms.parameter, len(i)))
     pair, value, parameter = np.vstack(pairs), np.hstack(values), np.hstack(parameters)
-    count = len(mesh.electrodes)
-    ground = elements.label_limit(mesh) + count - 1
     live = (value != 0) & ~np.isin(pair, [ground, ground + count]).any(axis=1)
     used, pair = np.unique(pair[live], return_inverse=True)
     keys, entry = np.unique(pair.min(axis=1) * len(used) + pair.max(axis=1), return_inverse=True)

@@ -3,12 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eitbayes.arrays import Array, positive_array, real_array
+from eitbayes.arrays import Array, blocks, positive_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.linalg.lanes import blocks
+from eitbayes.linalg.lanes import LANES
+from eitbayes.linalg.packed import unpack, unpack_transposed
+
+_AT_ONCE = 32
 
 
 class ForwardModel:
@@ -33,18 +36,18 @@ class ForwardModel:
         sigma = self._conductivity(sigma)
         batch = sigma.reshape(-1, sigma.shape[-1])
         readings = np.empty((len(batch), *self.protocol.shape))
-        for block in blocks(len(batch)):
+        for block in blocks(len(batch), _AT_ONCE):
             resistance = self._resistance.evaluate(batch[block], self._contacts(batch[block]))
-            readings[block] = self.protocol.read(resistance)
+            readings[block] = self.protocol.read(unpack(resistance))
         return readings.reshape(*sigma.shape[:-1], *self.protocol.shape)
 
     def jacobian(self, sigma: ArrayLike) -> Array:
         """d voltages / d sigma: (cells,) -> (patterns, readings, cells)."""
-        return np.moveaxis(self.protocol.read(self._jacobians(sigma)[0]), 0, -1)
+        return self._readings_of(self._jacobians(sigma)[0])
 
     def contact_jacobian(self, sigma: ArrayLike) -> Array:
         """d voltages / d contact_impedance: (cells,) -> (patterns, readings, L)."""
-        return np.moveaxis(self.protocol.read(self._jacobians(sigma)[1]), 0, -1)
+        return self._readings_of(self._jacobians(sigma)[1])
 
     def gradient(self, sigma: ArrayLike, weights: ArrayLike) -> Array:
         """d sum(weights · voltages) / d sigma -> (..., cells). Leading axes broadcast."""
@@ -58,8 +61,14 @@ class ForwardModel:
         sigma = self._conductivity(sigma)
         if sigma.ndim != 1:
             raise InputError(f"sigma: a Jacobian takes one field, found shape {sigma.shape}")
-        every = tuple(np.indices((len(self.contact_impedance) - 1,) * 2))
-        return self._resistance.with_jacobians(sigma, self.contact_impedance, every)[1:]
+        return self._resistance.with_jacobians(sigma, self.contact_impedance)[1:]
+
+    def _readings_of(self, slopes: Array) -> Array:
+        """(count, packed) -> (patterns, readings, count). Small blocks stay in cache."""
+        readings = np.empty((len(slopes), *self.protocol.shape))
+        for block in blocks(len(slopes), _AT_ONCE):
+            readings[block] = self.protocol.read(unpack(slopes[block]))
+        return np.moveaxis(readings, 0, -1)
 
     def _gradients(self, sigma: ArrayLike, weights: ArrayLike) -> tuple[Array, Array]:
         sigma, weights = self._conductivity(sigma), real_array(weights, "weights")
@@ -73,10 +82,10 @@ class ForwardModel:
             ) from error
         batch = np.broadcast_to(sigma, (*leading, cells)).reshape(-1, cells)
         by_cell, by_contact = np.empty(batch.shape), np.empty(self._contacts(batch).shape)
-        for block in blocks(len(batch)):
+        for block in blocks(len(batch), LANES):
             _, pullback = self._resistance.with_pullback(batch[block], self._contacts(batch[block]))
             seeds = self.protocol.read_transposed(weights[block])
-            by_cell[block], by_contact[block] = pullback(seeds)
+            by_cell[block], by_contact[block] = pullback(unpack_transposed(seeds))
         return by_cell.reshape(*leading, cells), by_contact.reshape(
             *leading, len(self.contact_impedance)
         )

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from eitbayes.arrays import Array, Indices
+from eitbayes.arrays import Array
 from eitbayes.forward.assembly import assembly_map
 from eitbayes.forward.size import require_memory
 from eitbayes.geometry.mesh import Mesh
@@ -15,9 +16,10 @@ Pullback = Callable[[Array], tuple[Array, Array]]
 
 
 class ResistanceMap:
-    """Conductivity (S/m) and contact impedance (Ω·m²) to the (L − 1, L − 1) resistance matrix (Ω).
+    """Conductivity (S/m) and contact impedance (Ω·m²) to the packed resistance matrix (Ω).
 
-    The matrix gives electrode voltages from currents, with the last electrode as ground.
+    The matrix is (L − 1, L − 1). It gives electrode voltages from currents, with the last
+    electrode as ground.
     Conductivity is one value a cell, or the coefficients of `basis` (cells, coefficients).
     The elements are of `order` 1 or 2.
     """
@@ -36,33 +38,31 @@ class ResistanceMap:
         self._kernel = SchurComplement(entries, assembly, kept=count - 1, late=count - 1)
 
     def evaluate(self, conductivity: Array, contact_impedance: Array) -> Array:
-        """(batch, coefficients) and (batch, L) -> (batch, L − 1, L − 1)."""
+        """(batch, coefficients) and (batch, L) -> (batch, packed)."""
         return -self._kernel.evaluate(_parameters(conductivity, contact_impedance))
 
     def with_pullback(
-        self, conductivity: Array, contact_impedance: Array
+        self, conductivity: Array, contact_impedance: Array, dtype: DTypeLike = float
     ) -> tuple[Array, Pullback]:
         """As `evaluate`, with a function from dℓ/d(resistance) to the gradients for both inputs."""
-        complement, back = self._kernel.with_pullback(_parameters(conductivity, contact_impedance))
+        parameters = _parameters(conductivity, contact_impedance)
+        complement, back = self._kernel.with_pullback(parameters, dtype)
 
         def pullback(seeds: Array) -> tuple[Array, Array]:
-            gradient = back(-seeds)
-            by_contact = -gradient[:, self._contacts] / contact_impedance**2
+            gradient = back(np.negative(seeds, dtype=float, order="C"))
+            by_contact = gradient[:, self._contacts] / -(contact_impedance**2)
             return gradient[:, self._conductivities], by_contact
 
         return -complement, pullback
 
     def with_jacobians(
-        self, conductivity: Array, contact_impedance: Array, wanted: tuple[Indices, ...]
+        self, conductivity: Array, contact_impedance: Array
     ) -> tuple[Array, Array, Array]:
-        """One matrix's entries at the rows and columns `wanted`, and their derivatives.
-
-        Those have the coefficient, and the electrode, as a first axis.
-        """
+        """One matrix (packed,), and its derivatives (coefficient, packed) and (L, packed)."""
         parameters = _parameters(conductivity, contact_impedance)
-        complement, jacobian = self._kernel.with_jacobian(parameters, wanted)
+        complement, jacobian = self._kernel.with_jacobian(parameters)
         np.negative(jacobian, out=jacobian)
-        by_contact = -(jacobian[self._contacts].T / contact_impedance**2).T
+        by_contact = -jacobian[self._contacts] / contact_impedance[:, None] ** 2
         return -complement, jacobian[self._conductivities], by_contact
 
 

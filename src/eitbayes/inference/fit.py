@@ -22,7 +22,7 @@ from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Body, Predictor
 from eitbayes.model.prior import Prior
-from eitbayes.model.readout import Readout, pack
+from eitbayes.model.readout import Readout
 from eitbayes.model.smooth import uniform_field
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
@@ -176,7 +176,7 @@ class Fitter:
             # The finer mesh is there for the objects. For a uniform body, the two must agree.
             sigma, contacts, _ = predictor.body(predictor.start[None])
             shift = np.subtract(*(
-                pack(each.evaluate(np.full((1, len(mesh.cells)), np.median(sigma)), contacts))
+                each.evaluate(np.full((1, len(mesh.cells)), np.median(sigma)), contacts)
                 for each, mesh in ((self.accurate, self.mesh), (solver, sharp[0]))
             ))  # fmt: skip
 
@@ -184,7 +184,7 @@ class Fitter:
             sigma, contacts, scale = predictor.body(np.atleast_2d(theta))
             own = np.atleast_2d(theta)[:, : predictor.prior.size]
             cells = (to_cells @ sigma.T).T if sharp is None else sharp[1](own)
-            packed = scale * (pack(solver.evaluate(cells, contacts)) + shift)
+            packed = scale * (solver.evaluate(cells, contacts) + shift)
             return packed.reshape(*theta.shape[:-1], -1)
 
         return resistance

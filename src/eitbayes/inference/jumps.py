@@ -46,7 +46,7 @@ class Jumping(Hamiltonian):
         """One trajectory, and then the jumps."""
         transition = super().advance(rngs, state, step_size, steps)
         position = _jump(self.atlas, self.rounds, rngs, *transition.state[:2])
-        return transition._replace(state=State(position, *self.target(position)))
+        return transition._replace(state=State(position, *self.at(position)))
 
     def step_factors(self, rng: Generator, count: int) -> Array:
         """Some are tiny, since a chain can be pressed against a wall: a thin part that leaks."""

@@ -17,6 +17,7 @@ from eitbayes.inference.starts import dispersed_starts, laplace
 from eitbayes.model.posterior import Posterior, prior_expansion
 from eitbayes.montecarlo.chain import Kernel, LogDensity, State
 from eitbayes.montecarlo.diagnostics import MIN_ESS, SUPERCHAINS, Diagnostics
+from eitbayes.montecarlo.hmc import Guide
 from eitbayes.montecarlo.importance import Weighted
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 from eitbayes.montecarlo.rejection import BoundViolatedError
@@ -31,6 +32,7 @@ _LARGEST_POPULATION = 80_000
 _MOST_KEPT = 4000
 _HOPELESS = 8  # effective draws
 _BOUND_MARGIN = 0.5  # in log density
+_ROUGH_ENOUGH = 0.2  # the error of a gradient, in log density for each standard deviation
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ def hamiltonian(posterior: Posterior, mode: Array, check: Check, budget: Budget)
     kernel = mc.Hamiltonian(
         posterior.log_density_and_gradient, metric, 0.1, 2.0, mapper=budget.mapper
     )
+    kernel = _guided(kernel, posterior, posterior.box.position(mode)[None])
     return _warm_up_and_run(kernel, rngs, starts, posterior, check, budget)
 
 
@@ -86,6 +89,7 @@ def jumping(posterior: Posterior, layouts: list[Layout], check: Check, budget: B
     """For inclusions: trajectories within a layout, and jumps that change it."""
     own, *rngs = budget.streams(budget.chains + 1)
     kernel, starts = jumping_kernel(posterior, layouts, own, budget.chains, budget.mapper)
+    kernel = _guided(kernel, posterior, starts)
     return _warm_up_and_run(kernel, rngs, starts, posterior, check, budget)
 
 
@@ -203,6 +207,15 @@ def _warm_up_and_run(
     )
     tuning = {"step_size": float(np.median(kernel.step_size)), "duration": kernel.duration}
     return _run(kernel, rngs, state, check, budget, tuning)
+
+
+def _guided(kernel: mc.Hamiltonian, posterior: Posterior, typical: Array) -> mc.Hamiltonian:
+    """Steered in single precision, unless the readings are so exact that its rounding shows."""
+    error = posterior.rough_gradient(typical) - posterior.log_density_and_gradient(typical)[1]
+    white = kernel.metric.times(error, lambda each: each.root, kernel.metric.region(typical))
+    if not np.linalg.norm(white, axis=1).max() < _ROUGH_ENOUGH:
+        return kernel
+    return replace(kernel, guide=Guide(posterior.log_density, posterior.rough_gradient))
 
 
 def _run(

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, blocks
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.frame_mode import FrameMode, frame_mode, frame_posterior
 from eitbayes.inference.linearised import Linearised
 from eitbayes.inference.reducer import Reducer, linear_model
 from eitbayes.inference.samplers import Budget, hamiltonian
-from eitbayes.linalg.lanes import blocks
 from eitbayes.model.fields import SteepField
 from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose_unless_hopeless
 from eitbayes.montecarlo.parallel import Mapper

@@ -8,6 +8,7 @@ from eitbayes.arrays import Array, Mask, rms
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.linalg.packed import unpack
 from eitbayes.model.nuisance import typical_contacts
 
 MOST_WRONG_SIGNS = 0.1
@@ -34,7 +35,7 @@ class Comparison(NamedTuple):
 def uniform_resistances(mesh: Mesh, solver: ResistanceMap) -> Array:
     """A body of 1 S/m with contacts from near perfect to poor, (contacts, L − 1, L − 1)."""
     contacts = _CONTACTS[:, None] * typical_contacts(mesh, 1.0)
-    return solver.evaluate(np.ones((len(contacts), len(mesh.cells))), contacts)
+    return unpack(solver.evaluate(np.ones((len(contacts), len(mesh.cells))), contacts))
 
 
 def compare_uniform(

@@ -6,12 +6,11 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from eitbayes.arrays import Array, numeric_array, real_array
+from eitbayes.arrays import Array, blocks, numeric_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.limits import check_size
 from eitbayes.io.readings import Readings
-from eitbayes.linalg.lanes import blocks
 from eitbayes.setup.source import Source
 
 _PROTOCOL = ("currents", "measurements")

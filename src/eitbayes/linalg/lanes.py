@@ -1,7 +1,8 @@
-"""A Numba type for eight doubles in SIMD lanes, one lane a matrix.
+"""A Numba type for eight numbers in SIMD lanes, one lane a matrix.
 
 LLVM lowers the vector to whatever the CPU has. Lanes never mix, so a lane's result does not
-depend on its neighbours. Arrays of lanes have shape (entries, LANES) and are C-contiguous.
+depend on its neighbours. Arrays of lanes are C-contiguous (entries, LANES), in single or double
+precision. An array (entries,) has one lane, so the same code serves a matrix on its own.
 """
 
 import operator
@@ -13,40 +14,43 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike
 
 from eitbayes.arrays import Array
 
 LANES = 8
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _CACHE_LINE = 64
 
 Lanes = Any  # The vector exists only inside compiled code.
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
 
 
-_lanes = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+@register_model(_LanesType)
+def _model(manager: Any, kind: _LanesType) -> Any:
+    number = manager.lookup(kind.dtype).get_value_type()
+    return models.PrimitiveModel(manager, kind, ir.VectorType(number, LANES))
 
 
-def blocks(count: int, rows: int = LANES) -> list[slice]:
-    """Cut a batch of `count` into pieces, by default those that fill the lanes."""
-    return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
-
-
-def empty_lanes(entries: int) -> Array:
+def empty_lanes(entries: int, dtype: DTypeLike = float) -> Array:
     """An uninitialised (entries, LANES) array in which no entry straddles two cache lines."""
-    raw = np.empty((entries + 1) * LANES)
-    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE // raw.itemsize
+    raw = np.empty(entries * LANES + _CACHE_LINE, dtype)
+    skip = -raw.ctypes.data % _CACHE_LINE // raw.itemsize
     return raw[skip : skip + entries * LANES].reshape(entries, LANES)
+
+
+def _entry(array: Any) -> Any:
+    return array.dtype if array.ndim == 1 else _LanesType(array.dtype)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [arguments[1]])
+    pointer = context.get_value_type(_entry(signature.args[0])).as_pointer()
+    return builder.gep(builder.bitcast(data, pointer), [arguments[1]], inbounds=True)
 
 
 @intrinsic
@@ -54,9 +58,9 @@ def load(_: Any, array: Any, entry: Any) -> Any:
     """array[entry], without a bounds check."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8)
+        return builder.load(_address(context, builder, signature, arguments), align=4)
 
-    return _lanes(array, types.intp), generate
+    return _entry(array)(array, types.intp), generate
 
 
 @intrinsic
@@ -64,20 +68,23 @@ def store(_: Any, array: Any, entry: Any, value: Any) -> Any:
     """array[entry] = value, without a bounds check."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
-    return types.void(array, types.intp, _lanes), generate
+    return types.void(array, types.intp, _entry(array)), generate
 
 
 @intrinsic
-def broadcast(_: Any, number: Any) -> Any:
-    """The same number in every lane."""
+def broadcast(_: Any, array: Any, number: Any) -> Any:
+    """An entry for `array`, with the same number in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
+        if array.ndim == 1:
+            return arguments[1]
+        empty = context.get_value_type(signature.return_type)(None)
+        first = builder.insert_element(empty, arguments[1], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
-    return _lanes(types.float64), generate
+    return _entry(array)(array, array.dtype), generate
 
 
 @intrinsic
@@ -85,11 +92,14 @@ def sqrt(_: Any, value: Any) -> Any:
     """The square root of each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64")
+        lanes, kind = isinstance(value, _LanesType), arguments[0].type
+        name = f"v{LANES}f{value.dtype.bitwidth}" if lanes else f"f{value.bitwidth}"
+        root = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(kind, [kind]), f"llvm.sqrt.{name}"
+        )
         return builder.call(root, arguments)
 
-    return _lanes(_lanes), generate
+    return value(value), generate
 
 
 def _define(operators: list[Callable[..., Any]], instruction: str) -> None:
@@ -97,13 +107,13 @@ def _define(operators: list[Callable[..., Any]], instruction: str) -> None:
         # "contract" lets LLVM fuse a product and a sum where the CPU can.
         return getattr(builder, instruction)(*arguments, flags=["contract"])
 
-    apply = intrinsic(lambda _, left, right: (_lanes(_lanes, _lanes), generate))
+    apply = intrinsic(lambda _, left, right: (left(left, left), generate))
 
     def implementation(left: Any, right: Any) -> Any:
         return apply(left, right)
 
     def select(left: Any, right: Any) -> Any:
-        return implementation if left == right == _lanes else None
+        return implementation if isinstance(left, _LanesType) and left == right else None
 
     for each in operators:
         overload(each)(select)

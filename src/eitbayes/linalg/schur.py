@@ -1,17 +1,32 @@
 """Schur complements of many sparse matrices with one pattern, and their derivatives."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from eitbayes.arrays import Array, Indices
+from eitbayes.arrays import Array, Indices, blocks
 from eitbayes.linalg import sweeps
 from eitbayes.linalg.fronts import front_tree
-from eitbayes.linalg.lanes import LANES, blocks, empty_lanes
+from eitbayes.linalg.lanes import LANES, empty_lanes
 from eitbayes.linalg.ordering import fill_reducing_order
+from eitbayes.linalg.packed import triangle
 from eitbayes.linalg.schedule import ParameterRows, build_schedule, parameter_rows
+
+# One matrix at a time is faster than lanes for this few, or for a workspace this large.
+_FEW, _LARGE = 2, 1_000_000
+
+
+class _Space(NamedTuple):
+    """The lanes that the sweeps work in."""
+
+    parameters: Array
+    work: Array
+    factor: Array
 
 
 class SchurComplement:
@@ -20,6 +35,7 @@ class SchurComplement:
     `entries` (E, 2) lists each symmetric pair of entries once, and `assembly` (E, parameters)
     gives their values. The last `kept` unknowns remain. The `late` ones before them are
     eliminated last. The eliminated block must be positive definite, or the result is NaN.
+    Results are packed upper triangles.
     """
 
     def __init__(self, entries: Indices, assembly: sparse.csr_array, kept: int, late: int = 0):
@@ -34,68 +50,81 @@ class SchurComplement:
         self._schedule = schedule._replace(unknown=order[schedule.unknown])
         self._work_size = int((schedule.offset + schedule.size**2).max())
         self._root = slice(schedule.offset[-1], schedule.offset[-1] + kept**2)
+        self._packed = schedule.offset[-1] + triangle(kept)[1] * kept + triangle(kept)[0]
+        self._spare: dict[np.dtype, list[_Space]] = defaultdict(list)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_spare": defaultdict(list)}
 
     def evaluate(self, parameters: Array) -> Array:
-        """(batch, parameters) -> (batch, kept, kept)."""
-        complements = np.empty((len(parameters), self.kept, self.kept))
-        work = empty_lanes(self._work_size)
-        factor = empty_lanes(int(np.diff(self._schedule.panel).max()))
-        for block in blocks(len(parameters)):
-            self._eliminate(parameters[block], complements[block], work, factor, keep=False)
-        return complements
+        """(batch, parameters) -> (batch, packed)."""
+        panel = int(np.diff(self._schedule.panel).max())
+        if len(parameters) <= _FEW or self._work_size > _LARGE:
+            factor = np.empty(panel)
+            return np.array([self._alone(each, factor, keep=False) for each in parameters])
+        space = self._space(panel, float)
+        parts = blocks(len(parameters), LANES)
+        return np.concatenate([self._in_lanes(parameters[part], space, False) for part in parts])
 
-    def with_pullback(self, parameters: Array) -> tuple[Array, Callable[[Array], Array]]:
+    def with_pullback(
+        self, parameters: Array, dtype: DTypeLike = float
+    ) -> tuple[Array, Callable[[Array], Array]]:
         """The complements, and a function from dℓ/d(complements) to dℓ/d(parameters).
 
-        It holds a factor for every member of the batch, so keep batches small.
+        Call it once. Until then it holds a factor for every member, so keep batches small.
+        `dtype` is the precision of both sweeps.
         """
-        complements = np.empty((len(parameters), self.kept, self.kept))
-        work = empty_lanes(self._work_size)
-        parts = blocks(len(parameters))
-        factors = [empty_lanes(self._schedule.panel[-1]) for _ in parts]
-        for block, factor in zip(parts, factors, strict=True):
-            self._eliminate(parameters[block], complements[block], work, factor, keep=True)
+        pairs = [(part, self._borrowed(dtype)) for part in blocks(len(parameters), LANES)]
+        complements = [self._in_lanes(parameters[part], space, True) for part, space in pairs]
 
         def pullback(seeds: Array) -> Array:
-            symmetric = (0.5 * (seeds + seeds.swapaxes(1, 2))).reshape(len(seeds), -1)
-            gradients = np.empty(parameters.shape)
-            lanes = empty_lanes(parameters.shape[1])
-            for block, factor in zip(parts, factors, strict=True):
-                sweeps.to_lanes(symmetric[block], work[self._root])
-                lanes.fill(0.0)
-                sweeps.reverse(self._schedule, work, factor, lanes)
-                gradients[block] = lanes.T[: block.stop - block.start]
+            gradients = np.empty(parameters.shape, dtype)
+            for part, space in pairs:
+                sweeps.seed_root(seeds[part], space.work[self._root], self.kept)
+                space.parameters.fill(0.0)
+                sweeps.reverse(self._schedule, space.work, space.factor, space.parameters)
+                gradients[part] = space.parameters.T[: part.stop - part.start]
+                self._spare[space.factor.dtype].append(space)
+            pairs.clear()
             return gradients
 
-        return complements, pullback
+        return np.concatenate(complements), pullback
 
-    def with_jacobian(self, parameters: Array, wanted: tuple[Indices, ...]) -> tuple[Array, Array]:
-        """(parameters,) -> the complement's entries at the rows and columns `wanted`.
-
-        Then their derivatives, which have the parameter as a first axis.
-        """
-        complement = np.empty((1, self.kept, self.kept))
-        factor = empty_lanes(self._schedule.panel[-1])
-        self._eliminate(parameters[None], complement, empty_lanes(self._work_size), factor, True)
-        # Every lane holds the same factor, so the lanes serve as right-hand sides.
+    def with_jacobian(self, parameters: Array) -> tuple[Array, Array]:
+        """(parameters,) -> the complement (packed,), and its derivatives (parameters, packed)."""
+        factor = np.empty(self._schedule.panel[-1])
+        complement = self._alone(parameters, factor, keep=True)
         side = -(-self.kept // LANES) * LANES
         extension, values = np.empty((self.size, side)), empty_lanes(self.size)
-        for block in blocks(side):
+        for block in blocks(side, LANES):
             values[-self.kept :] = np.eye(self.kept, LANES, -block.start)
             sweeps.back_substitute(self._schedule, factor, values)
             extension[:, block] = values
-        flat = (wanted[0] * side + wanted[1]).astype(np.uint32)
-        jacobian = np.empty((len(parameters), flat.size))
-        scratch = empty_lanes(side**2 // LANES).ravel()
-        sweeps.project_terms(self._rows, extension, flat.ravel(), scratch, jacobian)
-        return complement[0][wanted], jacobian.reshape(-1, *flat.shape)
+        wanted = (triangle(self.kept)[0] * side + triangle(self.kept)[1]).astype(np.uint32)
+        jacobian = np.empty((len(parameters), len(wanted)))
+        sweeps.project_terms(self._rows, extension, wanted, empty_lanes(side**2 // LANES), jacobian)
+        return complement, jacobian
 
     @cached_property
     def _rows(self) -> ParameterRows:
         return parameter_rows(self._entries, self._assembly)
 
-    def _eliminate(self, block: Array, out: Array, work: Array, factor: Array, keep: bool) -> None:
-        lanes = empty_lanes(block.shape[1])
-        sweeps.to_lanes(np.ascontiguousarray(block), lanes)
-        sweeps.eliminate(self._schedule, lanes, work, factor, keep)
-        sweeps.symmetric_from_lanes(work[self._root], out)
+    def _borrowed(self, dtype: DTypeLike) -> _Space:
+        try:  # Fresh memory costs more than a small sweep does.
+            return self._spare[np.dtype(dtype)].pop()
+        except IndexError:
+            return self._space(self._schedule.panel[-1], dtype)
+
+    def _space(self, factor: int, dtype: DTypeLike) -> _Space:
+        sizes = self._assembly.shape[1], self._work_size, factor
+        return _Space(*(empty_lanes(each, dtype) for each in sizes))
+
+    def _in_lanes(self, block: Array, space: _Space, keep: bool) -> Array:
+        sweeps.to_lanes(np.ascontiguousarray(block), space.parameters)
+        sweeps.eliminate(self._schedule, *space, keep)
+        return space.work.take(self._packed, axis=0).T[: len(block)]
+
+    def _alone(self, parameters: Array, factor: Array, keep: bool) -> Array:
+        work = np.empty(self._work_size)
+        sweeps.eliminate(self._schedule, np.ascontiguousarray(parameters), work, factor, keep)
+        return work[self._packed]

@@ -6,18 +6,18 @@ A panel holds columns of the Cholesky factor, with the reciprocal on the diagona
 """
 
 from eitbayes.arrays import Array, Indices
-from eitbayes.compiled import compiled, inlined
+from eitbayes.compiled import compiled, inlined, inlined_sums
 from eitbayes.linalg.lanes import LANES, Lanes, broadcast, load, sqrt, store
 from eitbayes.linalg.schedule import ParameterRows, Schedule
 
 
-@inlined
+@inlined_sums
 def _tile(
     left: Array, row_0: int, row_1: int, right: Array, column_0: int, column_1: int,
     stride: int, count: int,
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:  # fmt: skip
     """The four dot products of two contiguous rows with two strided columns."""
-    sum_00 = sum_01 = sum_10 = sum_11 = broadcast(0.0)
+    sum_00 = sum_01 = sum_10 = sum_11 = broadcast(left, 0.0)
     for step in range(count):
         left_0, left_1 = load(left, row_0 + step), load(left, row_1 + step)
         right_0 = load(right, column_0 + step * stride)
@@ -34,20 +34,20 @@ def _clear(work: Array, front: int, size: int) -> None:
     """Zero the lower triangle, and the entries above it that diagonal tiles touch."""
     for row in range(size):
         for column in range(min(row + 2, size)):
-            store(work, front + row * size + column, broadcast(0.0))
+            store(work, front + row * size + column, broadcast(work, 0.0))
 
 
 @inlined
 def _factor_panel(
     work: Array, front: int, size: int, pivots: int, factor: Array, panel: int
 ) -> None:
-    one = broadcast(1.0)
+    one = broadcast(work, 1.0)
     for j0 in range(0, pivots, 2):
         j1 = min(j0 + 1, pivots - 1)
         pivot_0, pivot_1 = panel + j0 * pivots, panel + j1 * pivots
         s00, s01, s10, s11 = _tile(factor, pivot_0, pivot_1, factor, pivot_0, pivot_1, 1, j0)
         scale_0 = scale_1 = one / sqrt(load(work, front + j0 * size + j0) - s00)
-        link = broadcast(0.0)
+        link = broadcast(work, 0.0)
         if j1 > j0:
             link = (load(work, front + j1 * size + j0) - s10) * scale_0
             scale_1 = one / sqrt(load(work, front + j1 * size + j1) - s11 - link * link)
@@ -108,7 +108,7 @@ def eliminate(
         for term in range(schedule.term_start[index], schedule.term_start[index + 1]):
             at = schedule.term_position[term]
             value = load(parameters, schedule.term_parameter[term])
-            store(work, at, load(work, at) + broadcast(schedule.term_weight[term]) * value)
+            store(work, at, load(work, at) + broadcast(work, schedule.term_weight[term]) * value)
         if index == root:
             break
         panel = schedule.panel[index] if keep_factor else 0
@@ -124,7 +124,7 @@ def _reverse_panel(
     work: Array, front: int, size: int, pivots: int, factor: Array, panel: int
 ) -> None:
     """Z[I, j] = −Z[I, I] l_j and Z[j, j] = −l_jᵀ Z[I, j], for each pivot j from last to first."""
-    zero = broadcast(0.0)
+    zero = broadcast(work, 0.0)
     for j0 in range((pivots - 1) // 2 * 2, -1, -2):
         j1 = min(j0 + 1, pivots - 1)
         scale_0 = zero - load(factor, panel + j0 * pivots + j0)
@@ -174,20 +174,29 @@ def reverse(schedule: Schedule, work: Array, factor: Array, gradient: Array) -> 
         for term in range(schedule.term_start[index], schedule.term_start[index + 1]):
             at = schedule.term_parameter[term]
             value = load(work, schedule.term_position[term])
-            store(gradient, at, load(gradient, at) + broadcast(schedule.term_slope[term]) * value)
+            store(
+                gradient,
+                at,
+                load(gradient, at) + broadcast(work, schedule.term_slope[term]) * value,
+            )
 
 
 @compiled
 def back_substitute(schedule: Schedule, factor: Array, values: Array) -> None:
-    """Given the kept unknowns in `values` (unknowns, LANES), solve for the eliminated ones."""
+    """Given the kept unknowns in `values` (unknowns, LANES), solve for the eliminated ones.
+
+    The factor is that of one matrix, and the lanes are right-hand sides.
+    """
     for index in range(len(schedule.size) - 2, -1, -1):
         size, pivots, panel = schedule.size[index], schedule.pivots[index], schedule.panel[index]
         unknown = schedule.unknown[schedule.row_start[index] :]
         for column in range(pivots - 1, -1, -1):
-            total = broadcast(0.0)
+            total = broadcast(values, 0.0)
             for row in range(column + 1, size):
-                total -= load(factor, panel + row * pivots + column) * load(values, unknown[row])
-            store(values, unknown[column], total * load(factor, panel + column * pivots + column))
+                entry = broadcast(values, load(factor, panel + row * pivots + column))
+                total -= entry * load(values, unknown[row])
+            scale = broadcast(values, load(factor, panel + column * pivots + column))
+            store(values, unknown[column], total * scale)
 
 
 @compiled
@@ -200,37 +209,40 @@ def to_lanes(batch: Array, lanes: Array) -> None:
 
 
 @compiled
-def symmetric_from_lanes(lanes: Array, matrices: Array) -> None:
-    """Fill (at most LANES, n, n) from the lower triangles in `lanes` (n · n, LANES)."""
-    size = matrices.shape[1]
-    for lane in range(len(matrices)):
-        for row in range(size):
-            for column in range(row + 1):
-                value = lanes[row * size + column, lane]
-                matrices[lane, row, column] = matrices[lane, column, row] = value
+def seed_root(seeds: Array, root: Array, size: int) -> None:
+    """Fill the symmetric `root` (size², LANES) from gradients by its packed entries."""
+    last, entry = len(seeds) - 1, 0
+    for row in range(size):
+        for column in range(row, size):
+            for lane in range(LANES):
+                value = seeds[min(lane, last), entry] * (1.0 if row == column else 0.5)
+                root[row * size + column, lane] = root[column * size + row, lane] = value
+            entry += 1
 
 
 @compiled
 def project_terms(
     rows: ParameterRows, basis: Array, wanted: Indices, block: Array, out: Array
 ) -> None:
-    """out[p] = (basisᵀ A_p basis).flat[wanted], with `block` (side²,) as scratch.
+    """out[p] = (basisᵀ A_p basis).flat[wanted], with the lanes of `block` (side²) as scratch.
 
-    The lanes run along the columns of `basis` (unknowns, side), which must fill them.
+    The lanes run along the columns of `basis` (unknowns, side), which must fill them. Only the
+    upper triangle is worked out.
     """
     side = basis.shape[1]
     width = side // LANES
     for parameter in range(len(out)):
-        block[:] = 0.0
+        for at in range(len(block)):
+            store(block, at, broadcast(block, 0.0))
         for row in range(rows.start[parameter], rows.start[parameter + 1]):
             left = basis[rows.unknown[row]]
             for part in range(width):
-                right = broadcast(0.0)
+                right = broadcast(basis, 0.0)
                 for term in range(rows.term_start[row], rows.term_start[row + 1]):
                     other = load(basis, rows.other[term] * width + part)
-                    right += broadcast(rows.weight[term]) * other
-                for line in range(side):
+                    right += broadcast(basis, rows.weight[term]) * other
+                for line in range((part + 1) * LANES):
                     at = line * width + part
-                    store(block, at, load(block, at) + broadcast(left[line]) * right)
+                    store(block, at, load(block, at) + broadcast(basis, left[line]) * right)
         for entry in range(len(wanted)):
-            out[parameter, entry] = block[wanted[entry]]
+            out[parameter, entry] = block[wanted[entry] // LANES, wanted[entry] % LANES]

@@ -116,7 +116,8 @@ def _paint(blobs: Array, row: Indices, places: Array, dimension: int, sigma: Arr
                 places[cell, 1] - blob[1],
                 places[cell, 2] - blob[2],
             )
-            if (squared := _reach(blob, x, y, z)[3]) < limit:
+            squared = _reach(blob, x, y, z)[3]
+            if squared < limit:
                 size = squared * (math.sqrt(squared) if dimension == 3 else 1.0)
                 mixed = blob[_STRENGTH] / (1 + math.exp(size / blob[_WIDTH] - blob[_LOG_ODDS]))
                 sigma[row[index], cell] *= (1 + (dimension - 1) * mixed) / (1 - mixed)

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array, Mask, finite_array, positive_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.basis import Basis
+from eitbayes.linalg.dense import Product
 from eitbayes.model.parameterisation import Parameterisation
 
 _KNEE, _DEEPEST = 0.35, 12.0  # in log conductivity
@@ -14,17 +15,20 @@ _KNEE, _DEEPEST = 0.35, 12.0  # in log conductivity
 class LogGaussianField(Parameterisation):
     """σ = `median` · exp(`modes` @ θ), with `modes` (coefficient, parameter) and θ ~ N(0, I)."""
 
+    takes_single_precision = True
+
     def __init__(self, basis: Basis, median: float, modes: Array):
         super().__init__(basis, np.zeros(modes.shape[1]))
-        self.median, self.modes = median, np.ascontiguousarray(modes)
+        self.median, self.modes = float(median), np.ascontiguousarray(modes)
+        self._times_modes = Product(self.modes)
 
     def conductivity(self, theta: Array) -> Array:
         """g(θ)."""
-        return self.median * np.exp(theta @ self.modes.T)
+        return self.median * np.exp(self._times_modes.transposed(theta))
 
     def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
         """d sum(weights · σ) / dθ."""
-        return (weights * sigma) @ self.modes
+        return self._times_modes(weights * sigma)
 
     def describe(self, theta: Array) -> dict[str, Array]:
         """Nothing: θ means nothing without the modes."""
@@ -36,6 +40,8 @@ class SteepField(LogGaussianField):
 
     A field of modest amplitude can then hold a body of gas with a sharp edge.
     """
+
+    takes_single_precision = False
 
     def conductivity(self, theta: Array) -> Array:
         """g(θ)."""

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from eitbayes.arrays import Array
-from eitbayes.linalg.dense import whitener
+from eitbayes.linalg.dense import Product, whitener
 from eitbayes.model.noise import Reduction
 from eitbayes.model.readout import Readout
 
@@ -51,7 +52,12 @@ class GaussianLikelihood:
 
     def residual(self, packed: Array) -> Array:
         """(batch, rows), standard normal if the model is right."""
-        return self.target - packed @ self.weights.T
+        predicted = self._times_weights.transposed(packed)
+        return np.subtract(self.target, predicted, dtype=predicted.dtype)
+
+    @cached_property
+    def _times_weights(self) -> Product:
+        return Product(self.weights)
 
     def log_density(self, packed: Array) -> Array:
         """(batch,)."""
@@ -60,7 +66,7 @@ class GaussianLikelihood:
     def with_gradient(self, packed: Array) -> tuple[Array, Array]:
         """The log density, and its gradient."""
         residual = self.residual(packed)
-        return self.constant - 0.5 * np.sum(residual**2, axis=1), residual @ self.weights
+        return self.constant - 0.5 * np.vecdot(residual, residual), self._times_weights(residual)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Unknowns of no interest: the contact impedances, and the level of the reference."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,13 +80,18 @@ class Nuisance:
 
     def values(self, eta: Array) -> tuple[Array, Array]:
         """(batch, parameter) -> contact impedances (batch, L) in Ω·m², and scales (batch, 1)."""
-        grades = self.centre + eta @ self.loading.T
-        return self.unit * _impedance(grades[:, :-1])[0], np.exp(grades[:, -1:])
+        return self.with_pullback(eta)[:2]
 
-    def pullback(self, eta: Array, by_contact: Array, by_log_scale: Array) -> Array:
-        """From gradients (rows, L) and (rows, 1) to one by η."""
-        slope = self.unit * _impedance((self.centre + eta @ self.loading.T)[..., :-1])[1]
-        return np.concatenate([by_contact * slope, by_log_scale], axis=1) @ self.loading
+    def with_pullback(self, eta: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
+        """The `values`, and a function from gradients by them (the scale's log) to one by η."""
+        grades = self.centre + eta @ self.loading.T
+        impedance, slope = _impedance(grades[:, :-1])
+
+        def pullback(by_contact: Array, by_log_scale: Array) -> Array:
+            by_grade = by_contact * (self.unit * slope)
+            return np.concatenate([by_grade, by_log_scale], axis=1) @ self.loading
+
+        return self.unit * impedance, np.exp(grades[:, -1:]), pullback
 
 
 def typical_contacts(mesh: Mesh, background: float) -> Array:

@@ -31,6 +31,8 @@ class Parameterisation(ABC):
     has_objects = False
     # Whether `log_density` is nowhere above the default one, so that rejection can draw from it.
     only_thins = False
+    # Whether θ may come as float32, where a rough gradient will do.
+    takes_single_precision = False
 
     def __init__(
         self, basis: Basis, start: ArrayLike, low: ArrayLike = -np.inf, high: ArrayLike = np.inf

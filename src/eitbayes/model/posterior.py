@@ -5,7 +5,7 @@ from scipy.linalg import block_diag
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.model.likelihood import Likelihood
-from eitbayes.model.predictor import Predictor
+from eitbayes.model.predictor import Body, Predictor
 from eitbayes.shipping import Shared
 
 
@@ -42,6 +42,11 @@ class Posterior(Shared):
         """The log density of positions, and its gradient."""
         return self.box.with_gradient(self._log_joint_and_gradient, position)
 
+    @np.errstate(all="ignore")
+    def rough_gradient(self, position: Array) -> Array:
+        """The gradient in single precision: much faster, and enough to steer a trajectory."""
+        return self.box.with_gradient(self._rough, position)[1]
+
     def curvature(self, position: Array) -> Array:
         """The Gauss–Newton stand-in for minus the Hessian of `log_density`, at one position."""
         return self.box.curvature(
@@ -64,17 +69,25 @@ class Posterior(Shared):
         return self.prior.log_density(own, sigma) + log_nuisance
 
     def _log_joint_and_gradient(self, theta: Array) -> tuple[Array, Array]:
+        log_likelihood, sigma, gradient = self._swept(theta, float)
+        return _excluding_nan(log_likelihood + self._log_prior(theta, sigma)), gradient
+
+    def _rough(self, theta: Array) -> tuple[Array, Array]:
+        log_likelihood, _, gradient = self._swept(theta, np.float32)
+        return log_likelihood, gradient
+
+    def _swept(self, theta: Array, dtype: type) -> tuple[Array, Array, Array]:
+        """The log likelihood, σ, and the gradient of the log joint density."""
         own, eta = theta[:, : self.prior.size], theta[:, self.prior.size :]
-        body = self.predictor.body(theta)
-        packed, pullback = self.predictor.with_pullback(body)
-        log_likelihood, seeds = self.likelihood.with_gradient(packed)
+        parameterisation = self.prior.parameterisation
+        precision = dtype if parameterisation.takes_single_precision else float
+        sigma = parameterisation.conductivity(own.astype(precision, copy=False))
+        contacts, scale, to_eta = self.predictor.nuisance.with_pullback(eta)
+        packed, pullback = self.predictor.with_pullback(Body(sigma, contacts, scale), dtype)
+        log_likelihood, seeds = self.likelihood.with_gradient(packed.astype(dtype, copy=False))
         by_sigma, *by_nuisance = pullback(seeds)
-        gradients = [
-            self.prior.gradient(own, body.conductivity, by_sigma),
-            self.predictor.nuisance.pullback(eta, *by_nuisance) - eta,
-        ]
-        log_density = log_likelihood + self._log_prior(theta, body.conductivity)
-        return _excluding_nan(log_density), np.concatenate(gradients, axis=1)
+        by_own = self.prior.gradient(own, sigma, by_sigma.astype(precision, copy=False))
+        return log_likelihood, sigma, np.concatenate([by_own, to_eta(*by_nuisance) - eta], axis=1)
 
 
 def prior_expansion(predictor: Predictor, theta: Array) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from eitbayes.arrays import Array
 from eitbayes.forward.resistance import ResistanceMap
@@ -11,7 +12,6 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.model.box import Box
 from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.prior import Prior
-from eitbayes.model.readout import pack, triangle, upper_triangular
 from eitbayes.shipping import Shared
 
 
@@ -42,17 +42,19 @@ class Predictor(Shared):
     def resistance(self, body: Body) -> Array:
         """(batch, packed) in Ω."""
         self.used(len(body.scale))
-        return body.scale * pack(self._resistance.evaluate(*body[:2]))
+        return body.scale * self._resistance.evaluate(*body[:2])
 
-    def with_pullback(self, body: Body) -> tuple[Array, Callable[[Array], Body]]:
+    def with_pullback(
+        self, body: Body, dtype: DTypeLike = float
+    ) -> tuple[Array, Callable[[Array], Body]]:
         """The resistances, and a function from dℓ/d(packed) to dℓ/d(σ, contacts, log scale)."""
         self.used(len(body.scale))
-        matrices, back = self._resistance.with_pullback(*body[:2])
-        packed = body.scale * pack(matrices)
+        unscaled, back = self._resistance.with_pullback(*body[:2], dtype)
+        packed = body.scale * unscaled
 
         def pullback(seeds: Array) -> Body:
-            by_log_scale = np.sum(seeds * packed, axis=1, keepdims=True)
-            return Body(*back(upper_triangular(body.scale * seeds)), by_log_scale)
+            by_log_scale = np.vecdot(seeds, packed)[:, None]
+            return Body(*back(body.scale * seeds), by_log_scale)
 
         return packed, pullback
 
@@ -68,17 +70,15 @@ class Predictor(Shared):
     def contact_slopes(self) -> Array:
         """At the start: the derivatives (L, packed) by log contact impedance."""
         sigma, contacts, _ = (each[0] for each in self.body(self.start[None]))
-        slopes = self._resistance.with_jacobians(sigma, contacts, triangle(len(contacts) - 1))[2]
+        slopes = self._resistance.with_jacobians(sigma, contacts)[2]
         return slopes * contacts[:, None]
 
     def _linearise(self, theta: Array) -> tuple[Array, Array, Array, Array]:
         self.used(1)
         own, eta = np.split(theta, [self.prior.size])
         sigma, contacts, scale = (each[0] for each in self.body(theta[None]))
-        packed, by_sigma, by_contact = self._resistance.with_jacobians(
-            sigma, contacts, triangle(len(contacts) - 1)
-        )
+        packed, by_sigma, by_contact = self._resistance.with_jacobians(sigma, contacts)
         by_prior = self.prior.parameterisation.jacobian_product(own, by_sigma.T)
-        by_nuisance = self.nuisance.pullback(eta, by_contact.T, packed[:, None])
+        by_nuisance = self.nuisance.with_pullback(eta[None])[2](by_contact.T, packed[:, None])
         jacobian = scale * np.column_stack([by_prior, by_nuisance])
         return scale * packed, jacobian, by_sigma, scale * sigma

@@ -1,13 +1,12 @@
 """Readings as a linear function of the resistance matrix."""
 
-from functools import cache
-
 import numpy as np
 from scipy import linalg, sparse
 
 from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.linalg.dense import dense_if_faster, gram_matrix
+from eitbayes.linalg.packed import triangle
 
 _RANK_TOLERANCE = 1e-10
 _ROUNDING = 1e-12
@@ -56,36 +55,3 @@ def channel_of(weights: Array) -> Indices:
     rows = weights.reshape(-1, weights.shape[-1]) + 0.0  # Adding zero turns −0.0 into 0.0.
     numbers = [channels.setdefault(row.tobytes(), len(channels)) for row in rows]
     return np.reshape(numbers, weights.shape[:-1])
-
-
-def pack(matrices: Array) -> Array:
-    """The upper triangle of (..., n, n), as (..., n(n + 1)/2)."""
-    i, j = triangle(matrices.shape[-1])
-    return matrices[..., i, j]
-
-
-def pack_outer(columns: Array) -> Array:
-    """Each column (n,) times its own transpose, packed: (n, count) -> (packed, count)."""
-    i, j = triangle(len(columns))
-    return columns[i] * columns[j]
-
-
-def upper_triangular(packed: Array) -> Array:
-    """The transpose of `pack`."""
-    size = int(np.sqrt(2 * packed.shape[-1]))
-    matrices = np.zeros((*packed.shape[:-1], size, size))
-    i, j = triangle(size)
-    matrices[..., i, j] = packed
-    return matrices
-
-
-def unpack(packed: Array) -> Array:
-    """The symmetric matrix whose upper triangle is `packed`."""
-    upper = upper_triangular(packed)
-    return upper + np.triu(upper, 1).swapaxes(-1, -2)
-
-
-@cache
-def triangle(size: int) -> tuple[Indices, ...]:
-    """The rows and columns that `pack` keeps."""
-    return np.triu_indices(size)

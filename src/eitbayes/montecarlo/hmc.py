@@ -11,6 +11,7 @@ from numpy.random import Generator
 from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.montecarlo.chain import (
     Info,
+    LogDensity,
     State,
     Streams,
     WithGradient,
@@ -27,6 +28,13 @@ _CURVATURE_POINTS = 16
 _STEP_JITTER = (0.6, 1.2)
 _DIVERGENT_ENERGY = 1000.0
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Guide(NamedTuple):
+    """A quicker gradient. It may be rough: the exact log density decides what is accepted."""
+
+    log_density: LogDensity
+    gradient: Callable[[Array], Array]
 
 
 class Transition(NamedTuple):
@@ -62,10 +70,17 @@ class Hamiltonian:
     duration: float
     max_steps: int = 256
     mapper: Mapper = field(default=map)
+    guide: Guide | None = None
 
     def state(self, position: Array) -> State:
         """The state of chains at `position` (chain, parameter)."""
-        return State(position, *in_blocks(self.target, self.mapper)(position))
+        return State(position, *in_blocks(replace(self, mapper=map).at, self.mapper)(position))
+
+    def at(self, position: Array) -> tuple[Array, Array]:
+        """The log density, and the gradient that steers."""
+        if self.guide is None:
+            return self.target(position)
+        return self.guide.log_density(position), self.guide.gradient(position)
 
     def __call__(self, rngs: Streams, state: State, iteration: int) -> tuple[State, Info]:
         """Advance every chain by one trajectory."""
@@ -107,8 +122,8 @@ class Hamiltonian:
         region, metric = self.metric.region(state.position), self.metric
         first = metric.times(normal_like(rngs, state.position), lambda m: m.whitening, region)
         *end, last = leapfrog(
-            self.target, metric, steps, state.position, state.gradient, first, step_size[:, None],
-            region,
+            self.at, metric, steps, state.position, state.gradient, first, step_size[:, None],
+            region, self.guide and self.guide.gradient,
         )  # fmt: skip
         proposal = State(*end)
         with np.errstate(all="ignore"):
@@ -150,12 +165,19 @@ class Hamiltonian:
 def leapfrog(
     target: WithGradient, metric: Metric | Patchwork, steps: int,
     position: Array, gradient: Array, momentum: Array, step_size: Array, region: Indices,
+    steer: Callable[[Array], Array] | None = None,
 ) -> tuple[Array, Array, Array, Array]:  # fmt: skip
-    """The position, log density, gradient and momentum after `steps` steps."""
+    """The position, log density, gradient and momentum after `steps` steps.
+
+    `steer` gives the gradient alone, which is all that the steps between need.
+    """
     with np.errstate(all="ignore"):
         momentum = momentum - step_size / 2 * gradient
-        for _ in range(steps):
+        for left in reversed(range(steps)):
             momentum += step_size * gradient
             position = position + step_size * metric.times(momentum, lambda m: m.covariance, region)
-            log_density, gradient = target(position)
+            if left and steer:
+                gradient = steer(position)
+            else:
+                log_density, gradient = target(position)
         return position, log_density, gradient, momentum + step_size / 2 * gradient

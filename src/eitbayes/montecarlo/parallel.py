@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from eitbayes.arrays import Array
-from eitbayes.linalg.lanes import LANES, blocks
+from eitbayes.arrays import Array, blocks
+from eitbayes.linalg.lanes import LANES
 
 Mapper = Callable[..., Iterable[Any]]  # the built-in `map`, or an executor's
 

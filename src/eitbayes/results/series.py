@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from eitbayes.arrays import Array, Indices
+from eitbayes.arrays import Array, Indices, blocks
 from eitbayes.errors import InputError
 from eitbayes.geometry.grid import Pixels
-from eitbayes.linalg.lanes import blocks
 from eitbayes.results.linear import AMPLITUDES, LEVEL_ERROR, LinearModel, Spectrum, lognormal
 from eitbayes.results.regions import region_table
 from eitbayes.results.stored import Stored

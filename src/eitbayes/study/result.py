@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from eitbayes.arrays import blocks
 from eitbayes.errors import InputError
 from eitbayes.io.export import writer_for
 from eitbayes.io.output import check_writable, write_files
-from eitbayes.linalg.lanes import blocks
 from eitbayes.results.record import Record
 from eitbayes.results.regions import QUANTITIES, region_table
 from eitbayes.results.series import SeriesRecord

@@ -8,13 +8,12 @@ from os import PathLike
 
 import numpy as np
 
-from eitbayes.arrays import Array, numeric_array
+from eitbayes.arrays import Array, blocks, numeric_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.read import row_blocks
 from eitbayes.io.readings import Readings
-from eitbayes.linalg.lanes import blocks
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
 from eitbayes.setup.source import MAX_FRAMES, Source, select
