@@ -1,6 +1,7 @@
 """Every public tank recording through `eitbayes run`, with default settings or another --prior.
 
     python benchmarks/recordings.py ../shared/data [kit4] [kit4-absolute] [ktc2023] [other] [act3]
+        [act5] [ottawa]
 
 The places of objects are model-labelled from photographs (good to about 1 cm), or inferred.
 """
@@ -41,6 +42,18 @@ OTHER = [
     ("pyeidors", "tables/2026-03-14-21-38-31_1_10.00_55uA_1000Hz.csv", None, [(C, 0, 0.015)]),
     ("semicolons", "tables/Vobj1.csv", "v_ref.csv", [(R, 0, 0)]),
 ]
+# A ring tells no heights.
+PAIL = {
+    ("ottawa", "ph1t1.mat:vvAvg1"): [(R, 0, 0)],
+    ("ottawa", "ph1t1.mat:vvAvg2"): [(R, 0, 0.07)],
+    ("ottawa", "ph1t1.mat:vvAvg3"): [(R, 0, 0.07), (R, 0.07, 0)],
+    ("ottawa-zigzag", "ph2t1.mat:vvAvg1"): [(R, 0, 0, 0.15)],
+    ("ottawa-zigzag", "ph2t1.mat:vvAvg2"): [(R, 0, 0.07, 0.1), (R, 0, 0.07, 0.2)],
+    ("ottawa-zigzag", "ph2t1.mat:vvAvg3"): [(R, 0.07, 0, 0.1), (R, 0, 0.07, 0.1)],
+    ("ottawa-zigzag", "ph2t1.mat:vvAvg4"): [(R, 0.07, 0, 0.1), (R, 0, 0.07, 0.2)],
+}
+ACT5 = "ACT5_05282021_100_{}_trig_gr.mat"
+
 # The centre and half axes of an ellipse well inside each tissue, and its stated conductivity.
 CHEST = {
     "heart": ([0.0, -0.07], [0.022, 0.022], 0.75),
@@ -62,6 +75,19 @@ def cases(data):
         ],
         "other": [(SETUPS / f"{setup}.toml", *rest) for setup, *rest in OTHER],
         "act3": [(SETUPS / "act3.toml", "act3/ACT2000r.txt", None, None)],
+        "act5": [
+            (
+                "act5",
+                "act5/" + ACT5.format("1targ"),
+                ACT5.format("saline"),
+                [(C, 0.0425, -0.085, -0.0425)],
+            ),
+            ("act5", "act5/" + ACT5.format("saline"), None, []),
+        ],
+        "ottawa": [
+            (SETUPS / f"{setup}.toml", f"ottawa/avgdata_{name}", None, truth)
+            for (setup, name), truth in PAIL.items()
+        ],
     }
     return {
         name: [
@@ -78,7 +104,7 @@ def compare(objects, truth):
     gaps = [
         min(
             (
-                np.hypot(*np.subtract(each["centre"], place))
+                np.linalg.norm(np.subtract(each["centre"][: len(place)], place))
                 for each in objects
                 if each["kind"] == kind
             ),
@@ -104,7 +130,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("groups", nargs="*")
-    parser.add_argument("--prior", default="smooth")
+    parser.add_argument("--prior")
     options = parser.parse_args()
     groups = cases(options.data)
     for group in options.groups or groups:
@@ -117,16 +143,17 @@ def main():
                     setup,
                     "--out",
                     out,
-                    "--prior",
-                    options.prior,
+                    *["--prior", options.prior] * bool(options.prior),
                     *["--reference", empty] * bool(empty),
                 )
                 summary = json.loads(Path(out, "summary.json").read_text())
                 found = compare(summary["objects"], truth)
+                if "act5" in file.parts:
+                    found += f"; background {eb.Result.open(out).pooled('background').mean():.4f}"
                 if "act3" in file.parts:
                     found += "".join(tissues(eb.Result.open(out)))
             print(
-                f"{group:13} {'/'.join(file.parts[-2:])[:24]:24} status {run.status} "
+                f"{group:13} {'/'.join(file.parts[-2:])[-24:]:24} status {run.status} "
                 f"{run.seconds:5.1f} s "
                 f"{run.megabytes:4.0f} MB, error {summary['model_error']:.1%}, {found}",
                 flush=True,

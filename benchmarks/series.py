@@ -1,6 +1,7 @@
 """The intervals and the speed of a series.
 
     python benchmarks/series.py flow     # the gas fraction of bubbly, annular and stratified flow
+    python benchmarks/series.py pipe     # the same in a long 3D pipe
     python benchmarks/series.py chest    # the change as a chest breathes in, point by point
     python benchmarks/series.py still --prior edges    # the conductivity of one frame of a chest
     python benchmarks/series.py speed    # frames a second, and memory as a recording grows
@@ -12,6 +13,7 @@ errors and 0.2% noise, for 16 electrodes and 208 adjacent readings.
 import argparse
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 from time import perf_counter
 
@@ -21,6 +23,7 @@ from scipy.optimize import brentq
 from timing import eitbayes
 
 import eitbayes as eb
+from eitbayes.forward.size import best_order
 from eitbayes.geometry.grid import Grid
 from eitbayes.study.rig import as_setup, protocol_of
 from eitbayes.study.simulate import measured, on_cells
@@ -31,6 +34,10 @@ RIG = {
 }
 RADIUS, GAS = 0.05, 1e-3
 PIPE = RIG | {"body": {"shape": "disc", "radius": RADIUS, "depth": 0.1}}
+LONG_PIPE = RIG | {
+    "body": {"shape": "cylinder", "radius": RADIUS, "height": 0.6, "constant_along_axis": True},
+    "electrodes": RIG["electrodes"] | {"height": 0.015, "rings": [0.3]},
+}
 REGIMES = ("bubbly", "annular", "stratified")
 
 
@@ -39,7 +46,7 @@ def record(rng, rig, fields, finer=2.3):
     setup = as_setup(rig)
     mesh, protocol = setup.mesh(finer), protocol_of(setup, 16)
     contacts = np.exp(rng.uniform(np.log(1e-4), np.log(5e-3)) + rng.normal(0, 0.3, 16))
-    model = eb.ForwardModel(mesh, protocol, contacts, order=2)
+    model = eb.ForwardModel(mesh, protocol, contacts, best_order(mesh))
     return measured(model.voltages([on_cells(f, mesh) for f in fields]), protocol, 0.002, 0.01, rng)
 
 
@@ -74,6 +81,19 @@ def flow(seed):
     result = eb.series(frames[:-1], PIPE, frames[-1])
     points, found = Grid(result.mesh, 400).points / RADIUS, result.frames.regions[:, 0, 1].tolist()
     return [[*row[:2], row[2](points).mean()] for row in zip(regimes, found, shapes, strict=True)]
+
+
+def pipe(seed):
+    """Each regime at 10, 25 and 50%, in a long pipe with one ring of short electrodes."""
+    rng, cases = np.random.default_rng([4, seed]), list(product(REGIMES, (0.1, 0.25, 0.5)))
+    shapes = [gas(rng, *case) for case in cases]
+    fields = [lambda p, inside=each: np.where(inside(p / RADIUS), GAS, 1.0) for each in shapes]
+    frames = record(rng, LONG_PIPE, [*fields, lambda points: np.ones(len(points))])
+    found = eb.series(frames[:-1], LONG_PIPE, frames[-1]).frames.regions[:, 0, 1].tolist()
+    return [
+        [f"{regime} {true:.0%}", each, true]
+        for (regime, true), each in zip(cases, found, strict=True)
+    ]
 
 
 def chest_phantom(rng):
@@ -118,10 +138,10 @@ def still(prior, seed):
 def report_flow(cases):
     regimes, found, true = map(np.array, zip(*cases, strict=True))
     covered = (found[:, 1] <= true) & (true <= found[:, 2])
-    groups = {"all": true > 0} | {name: regimes == name for name in REGIMES}
+    groups = {"all": true > 0} | {name: regimes == name for name in dict.fromkeys(regimes)}
     for name, each in (groups | {"under 20%": true < 0.2, "over 35%": true > 0.35}).items():
         print(
-            f"{name:10} {each.sum():3} cases, {covered[each].mean():.1%} covered, "
+            f"{name:15} {each.sum():3} cases, {covered[each].mean():.1%} covered, "
             f"{np.isnan(found[each, 0]).sum()} unanswered; as shares of the truth, "
             f"bias {np.nanmean(found[each, 0] / true[each]) - 1:+.1%}, "
             f"width {np.nanmedian((found[each, 2] - found[each, 1]) / true[each]):.0%}"
@@ -156,17 +176,21 @@ def speed():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("study", choices=["flow", "chest", "still", "speed"])
-    parser.add_argument("--replicates", type=int, help="[default: 35 of flow, and else 20]")
+    parser.add_argument("study", choices=["flow", "pipe", "chest", "still", "speed"])
+    parser.add_argument(
+        "--replicates", type=int, help="[default: 35 of flow, 4 of pipe, and else 20]"
+    )
     parser.add_argument("--prior", default="smooth")
     add_options(parser)
     options = parser.parse_args()
     if options.study == "speed":
         return speed()
-    function = {"flow": flow, "chest": chest, "still": partial(still, options.prior)}[options.study]
-    count = options.replicates or (35 if function is flow else 20)
+    function = {"flow": flow, "pipe": pipe, "chest": chest, "still": partial(still, options.prior)}[
+        options.study
+    ]
+    count = options.replicates or {flow: 35, pipe: 4}.get(function, 20)
     runs = replicates(function, count, f"{options.study} {options.prior}", options)
-    if function is flow:
+    if function in (flow, pipe):
         return report_flow([case for run in runs for case in run])
     error = np.std(runs, ddof=1) / np.sqrt(count)
     return print(f"{count} phantoms: {np.mean(runs):.1%} ± {error:.1%} of the probes are covered")

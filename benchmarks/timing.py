@@ -3,8 +3,12 @@
 import os
 import subprocess
 import sys
+import threading
 import time
+from contextlib import suppress
 from typing import NamedTuple
+
+import psutil
 
 
 class Measured(NamedTuple):
@@ -15,18 +19,22 @@ class Measured(NamedTuple):
 
 
 def measure(*arguments, environment=None):
-    """Wall time and peak memory of `python arguments`. It needs a Unix."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
+    """Wall time of `python arguments`, and the peak memory of it and its workers together."""
+    start, sizes = time.perf_counter(), [0]
+    process = psutil.Popen(
         [sys.executable, *map(str, arguments)], env=os.environ | (environment or {}),
         stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
     )  # fmt: skip
-    stderr = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    return Measured(
-        os.waitstatus_to_exitcode(status), time.perf_counter() - start, megabytes, stderr
-    )
+
+    def watch():
+        while process.returncode is None:
+            with suppress(psutil.Error):
+                sizes.append(sum(each.memory_info().rss for each in [process, *process.children()]))
+            time.sleep(0.2)
+
+    threading.Thread(target=watch, daemon=True).start()
+    stderr = process.communicate()[1]
+    return Measured(process.returncode, time.perf_counter() - start, max(sizes) / 1e6, stderr)
 
 
 def eitbayes(*arguments, environment=None):

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
+from tanks import assert_objects, cli
 
 import eitbayes as eb
+from eitbayes.study.rig import as_setup, mesh_of
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,6 +34,24 @@ def test_the_series_page():
     exec("\n".join(blocks("series.md", "python")), names)
     pyplot.close("all")
     assert names["curves"]["mean"][1] == pytest.approx(0.25, rel=0.1)
+
+
+def test_the_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in zip(("rig.toml", "rod.toml"), blocks("tutorial.md", "toml"), strict=True):
+        Path(name).write_text(text)
+    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+        assert cli(line.removeprefix("eitbayes ")).exit_code == 0
+    assert_objects(eb.Result.open("first").objects, [("resistive", (0.04, 0.02))], within=0.005)
+    low, high = eb.Result.open("second").summary["anomaly"]["radius_interval"]
+    assert low < 0.02 < high
+
+
+def test_the_bodies_in_three_dimensions(monkeypatch):
+    monkeypatch.chdir(ROOT / "tests" / "meshes")
+    meshes = [mesh_of(as_setup(tomllib.loads(each))) for each in blocks("solids.md", "toml")]
+    volumes = [each.solid.measures(each.solid.cells).sum() for each in meshes]
+    assert volumes == pytest.approx([0.0212, 0.00393, 0.002, 0.000768], rel=0.01)
 
 
 def test_the_setup_and_phantom_files():

@@ -8,6 +8,7 @@ from tanks import PHANTOM
 import eitbayes as eb
 from eitbayes.arrays import rms
 from eitbayes.inference.instrument import estimate_instrument
+from eitbayes.linalg.packed import triangle
 from eitbayes.model.likelihood import GaussianLikelihood
 from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.readout import Readout
@@ -37,10 +38,11 @@ def test_the_reduced_likelihood_is_the_density_of_all_the_readings(protocol, for
     bodies = rng.normal(size=(5, 7, 7)) / np.abs(protocol.currents).max()
     bodies += bodies.swapaxes(1, 2)
     reduction = noise.regress(readout.design, readings).reduction
-    likelihood = GaussianLikelihood.reduced(readout, reduction, pack(bodies[0]))
+    upper = triangle(bodies.shape[1])
+    likelihood = GaussianLikelihood.reduced(readout, reduction, bodies[0][upper])
     residuals = readings - protocol.read(bodies + bodies[0])[:, present]
     expected = stats.multivariate_normal(cov=covariance).logpdf(residuals)
-    np.testing.assert_allclose(likelihood.log_density(pack(bodies)), expected, rtol=1e-9)
+    np.testing.assert_allclose(likelihood.log_density(bodies[:, *upper]), expected, rtol=1e-9)
     np.testing.assert_allclose(noise.variance, np.diag(covariance))
 
 

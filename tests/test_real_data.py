@@ -148,7 +148,7 @@ def test_the_chest_phantom_without_a_reference(data):
         (SETUPS / "goettingen.toml", "goettingen/P04P-1016.get"),
         (SETUPS / "goettingen.toml", "goettingen/p1130107.get"),
         (SETUPS / "ottawa.toml", "ottawa/avgdata_ph1t1.mat:vvAvg3"),
-        (SETUPS / "ottawa.toml", "ottawa/avgdata_ph2t1.mat:vvAvg2"),
+        (SETUPS / "ottawa-zigzag.toml", "ottawa/avgdata_ph2t1.mat:vvAvg3"),
         ("ktc2023", "ktc2023/level4/data.mat"),
         ("kit4", "kit4/datamat_5_2.mat"),
     ],
@@ -159,6 +159,14 @@ def test_sound_recordings_pass_whole(data, setup, file):
     np.testing.assert_array_equal(
         np.isnan(found.voltages), np.isnan(eb.load(data / file, setup).voltages)
     )
+
+
+def test_the_pails_bad_contact_is_named(data):
+    found = eb.check(data / "ottawa/avgdata_ph2t1.mat:vvAvg2", SETUPS / "ottawa-zigzag.toml")
+    assert found.passed
+    assert [note for note in found.notes if "bad contact" in note] == [
+        "Electrode 8 has a bad contact: its drives break reciprocity. 26 readings are left out."
+    ]
 
 
 @pytest.mark.parametrize("level", range(1, 8))

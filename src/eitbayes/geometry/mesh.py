@@ -20,6 +20,7 @@ MAX_ELECTRODES = 128
 MAX_NODES = 500_000
 # A cell is flat if its measure is below this share of that of a cube on its longest edge.
 _FLATNESS = 1e-12
+_LEVEL = 0.03  # of the body's width
 _COARSE_NODES = {2: (2000, 5000), 3: (2200, 3000)}  # how many to keep, of more than how many
 # The parts of a simplex, by its corners and then the middles of its edges.
 _PARTS: dict[int, list[tuple[int, ...]]] = {
@@ -106,6 +107,13 @@ class Mesh:
             points = np.concatenate([corners.mean(axis=1), *corners])
             centres.append(points[np.linalg.norm(points - mean, axis=1).argmin()])
         return np.array(centres)
+
+    @cached_property
+    def ring_height(self) -> float | None:
+        """The z of a 3D body's electrodes if they are one ring, which cannot tell up from down."""
+        heights = [self.nodes[np.unique(each), -1].mean() for each in self.electrodes]
+        level = self.dimension == 3 and np.ptp(heights) < _LEVEL * self.width
+        return float(np.mean(heights)) if level else None
 
     @cached_property
     def boundary(self) -> Indices:

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array, rms
 from eitbayes.inference.instrument import estimate_instrument
+from eitbayes.inference.uniform import floor_of
 from eitbayes.model.fields import LogGaussianField
 from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.predictor import Predictor
@@ -18,7 +19,6 @@ from eitbayes.model.readout import Readout
 
 # The model's error in a reading, as a share of the change that the prior expects of it.
 _ERROR_SHARES = np.geomspace(0.01, 0.64, 7)
-_FLOOR = 0.3  # of the median reading; below it, readings change by differences and not ratios
 _LEAST_RISE = 0.01  # A frame that reads less than this share of the reference is blank.
 _LEAST_NOISE = 2e-5  # of a reading
 _CONTACT_DRIFT = 10.0  # times that of the gains
@@ -44,13 +44,19 @@ class Change:
     noise: GaussianNoise  # of a frame less the reference
 
     @classmethod
-    def of(cls, predictor: Predictor, modes: Array, readout: Readout, reference: Array) -> Self:
-        """With the least noise that any instrument has, until `with_noise` knows better."""
+    def of(
+        cls, predictor: Predictor, modes: Array, readout: Readout, reference: Array, fitted: Array
+    ) -> Self:
+        """With the least noise that any instrument has, until `with_noise` knows better.
+
+        `fitted` are the readings of the best uniform body, free of the mesh's error.
+        """
         uniform = readout.read(predictor.resistance(predictor.body(predictor.start[None]))[0])
         contacts = readout.read(predictor.contact_slopes()).T
         noise = GaussianNoise((_LEAST_NOISE * np.hypot(uniform, rms(uniform) / 10)) ** 2)
         change = cls(predictor, modes, modes.shape[1], readout, reference, uniform, contacts, noise)
-        return change._with_moving_wall() if change.misfit > _TANK_MISFIT else change
+        uneven = change.share_of(change.compressed(reference) - change.compressed(fitted))
+        return change._with_moving_wall() if min(uneven, change.misfit) > _TANK_MISFIT else change
 
     def under(self, field: type[LogGaussianField]) -> Self:
         """The same readings and modes, for another kind of field."""
@@ -66,8 +72,8 @@ class Change:
 
     @cached_property
     def floor(self) -> float:
-        """In V. Under trigonometric measurements, most readings of a uniform disc are zero."""
-        return _FLOOR * max(float(np.median(np.abs(self.uniform))), rms(self.uniform) / 10)
+        """In V. Below it, readings change by differences and not by ratios."""
+        return floor_of(self.uniform)
 
     @cached_property
     def size(self) -> Array:

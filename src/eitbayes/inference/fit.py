@@ -10,11 +10,12 @@ from eitbayes.arrays import Array, Mask
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.forward.size import best_order
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.inference.climb import annealed
+from eitbayes.inference.climb import FEW_PARAMETERS, annealed
 from eitbayes.inference.errors import Errors, StatedNoise
 from eitbayes.inference.layout import Layout, rough_draws, settle
 from eitbayes.inference.mode import Mode, find_layout, find_mode
 from eitbayes.inference.search import Search, distinct
+from eitbayes.inference.starts import laplace_positions
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.inclusions import Inclusions
@@ -26,8 +27,8 @@ from eitbayes.model.readout import Readout
 from eitbayes.model.smooth import uniform_field
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
-_TRIED_DRAWS, _SCATTERED = 1000, 24
-_SURVEYS, _SETTLING_STEPS, _FAR_BETTER = 3, 20, 4.0  # the last in log evidence
+_TRIED_DRAWS, _SCATTERED, _MESH_DRAWS = 1000, 24, 6
+_SURVEYS, _FAR_BETTER = 3, 4.0  # the last in log evidence
 
 
 @dataclass(frozen=True)
@@ -115,14 +116,14 @@ class Fitter:
         """
         search = Search(fit.posterior, self.mapper)
         for refits_left in reversed(range(_SURVEYS)):
-            own = settle(fit.posterior, fit.mode, _SETTLING_STEPS)
+            own = settle(fit.posterior, fit.mode)
             best, *_ = layouts = search.survey(fit.posterior, own, rng)
             if not refits_left or best.log_evidence < own.log_evidence + _FAR_BETTER:
                 break
             mode = self._optimise(fit.posterior.predictor, best.theta, fit.errors, frozen)
             fit = Fit(*mode, fit.background, fit.reference)
         fit = fit if frozen else self._with_mesh_scatter(fit, best, rng)
-        again = partial(settle, fit.posterior, steps=_SETTLING_STEPS)
+        again = partial(settle, fit.posterior)
         layouts = distinct([], list(self.mapper(again, [each.theta for each in layouts])))
         return replace(fit, mode=layouts[0].theta, layouts=layouts)
 
@@ -163,6 +164,9 @@ class Fitter:
         accurate = self._accurate_model(predictor, errors)
         if isinstance(predictor.prior.parameterisation, Inclusions):
             return find_layout(predictor, theta, errors, accurate, frozen, self.mapper)
+        rough = self.mesh.solid.dimension == 3 or self.mesh.coarse is not self.mesh
+        if rough and not frozen and predictor.prior.size > FEW_PARAMETERS:
+            errors = _covering_the_mesh(predictor, theta, errors, accurate)
         return find_mode(predictor, theta, errors, accurate, frozen)
 
     def _accurate_model(self, predictor: Predictor, errors: Errors) -> Callable[[Array], Array]:
@@ -188,6 +192,22 @@ class Fitter:
             return packed.reshape(*theta.shape[:-1], -1)
 
         return resistance
+
+
+def _covering_the_mesh(
+    predictor: Predictor, theta: Array, errors: Errors, accurate: Callable[[Array], Array]
+) -> Errors:
+    """A coarse mesh errs differently for each field that the readings allow, beyond correction."""
+    if errors.model_error is None or errors.model_error.mesh_level:
+        return errors
+    packed = predictor.resistance(predictor.body(theta[None]))[0]
+    first = replace(errors, model_error=errors.model_error.around(packed))
+    posterior = Posterior(predictor, first.likelihood(0 * packed))
+    positions = laplace_positions(posterior, theta, np.random.default_rng(0), _MESH_DRAWS)
+    draws = predictor.box.parameters(positions)
+    gaps = accurate(draws) - predictor.resistance(predictor.body(draws))
+    scatter = (gaps - gaps.mean(axis=0)) * np.sqrt(len(gaps) / (len(gaps) - 1))
+    return replace(errors, model_error=errors.model_error.covering(packed, scatter))
 
 
 @lru_cache(maxsize=1)

@@ -27,7 +27,7 @@ _ROUNDS, _OFTEN = (3, 7, 10), 0.03
 _JUMP_WEIGHT, _FADE_WEIGHT, _CERTAIN_WEIGHT = 0.5, 0.6, 0.03
 _LOG_STEP_FACTORS = ([0.0, 0.22, 1.0], np.log([0.025, 0.6, 1.25]))  # at these quantiles
 _LOG_WALK_LENGTHS = (-3.5, 0.0)
-_ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS, _SETTLING_STEPS = 30, 8, 4, 20
+_ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS = 30, 8, 4
 _MOST_CHARTS, _MOST_STEPS = 10, 48
 # Where each kind begins in the list of moves.
 _BIRTH, _JUMP, _DEATH, _WALK, _FADE = 0, 1, 2, 2 + SLOTS, 2 + 2 * SLOTS
@@ -82,7 +82,7 @@ class Jumping(Hamiltonian):
         lasting = positions[-1, (strays[-3:] > 0).all(axis=0)][:_NEW_CHARTS]
         known, new = [each.layout for each in atlas.charts], []
         floor = max(each.log_evidence for each in known) - NEGLIGIBLE / 2
-        for layout in self.mapper(partial(settle, posterior, steps=_SETTLING_STEPS), lasting):
+        for layout in self.mapper(partial(settle, posterior), lasting):
             if layout.log_evidence > floor and not any(same(layout, each) for each in known):
                 known.append(layout)
                 new.append(chart(posterior, layout, np.random.default_rng(0)))

@@ -16,7 +16,7 @@ from eitbayes.montecarlo.parallel import Mapper
 _DAMPINGS = np.array([0.0, 1.0, 5.0, 25.0, 150.0, 1e3, 3e4, np.inf])
 _SIZE_REACH = 0.5  # the log ratio of radii that counts as much as a shift by one radius
 _SAME = 1.5  # squared separation
-_ROUGH_STEPS, _TOLERANCE = 8, 0.2
+_STEPS, _ROUGH_STEPS, _TOLERANCE = 20, 8, 0.2
 _OUTLOOK = 6  # steps for which a climb may keep its pace
 
 
@@ -88,7 +88,7 @@ def same(first: Layout, second: Layout) -> bool:
 
 
 def settle(
-    posterior: Posterior, theta: Array, steps: int, tolerance: float = _TOLERANCE,
+    posterior: Posterior, theta: Array, steps: int = _STEPS,
     pull: Array | None = None, floor: float = -np.inf,
 ) -> Layout:  # fmt: skip
     """Levenberg–Marquardt steps from θ, with its objects kept.
@@ -112,10 +112,10 @@ def settle(
         theta, gain = tried[best], height[best] - height[-1]
         evidence = log_density[best] + inclusions.log_arrangements(count) - np.log(values).sum() / 2
         evidence += len(columns) / 2 * np.log(2 * np.pi)
-        if not gain > tolerance or evidence + gain * min(steps - step, _OUTLOOK) < floor:
+        if not gain > _TOLERANCE or evidence + gain * min(steps - step, _OUTLOOK) < floor:
             break
     sites = features(inclusions, occupied(theta))
-    return Layout(theta, curvature, float(evidence), sites, bool(gain <= tolerance))
+    return Layout(theta, curvature, float(evidence), sites, bool(gain <= _TOLERANCE))
 
 
 def rough_draws(
@@ -123,5 +123,5 @@ def rough_draws(
 ) -> list[Layout]:
     """Modes under priors whose centres are drawn from the prior, in mirrored pairs."""
     pulls = rng.standard_normal((count // 2, len(layout.curvature)))
-    climb = partial(settle, posterior, layout.theta, _ROUGH_STEPS, _TOLERANCE)
+    climb = partial(settle, posterior, layout.theta, _ROUGH_STEPS)
     return list(mapper(climb, [*pulls, *-pulls]))

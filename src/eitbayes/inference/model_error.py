@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
+from scipy.special import ndtri
 
 from eitbayes.arrays import Array
 from eitbayes.inference.instrument import Instrument
-from eitbayes.linalg.dense import inverse
+from eitbayes.linalg.dense import inverse, whitener
 from eitbayes.linalg.packed import pack_outer, unpack
 from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.readout import Readout
@@ -40,7 +41,7 @@ _CHANGE = _SHARED | {
 }
 # Inclusions can mimic far less than a smooth field can, so their least levels are lower.
 _EXACTING = 0.4
-_STEPS = 2
+_STEPS, _RIDGE = 2, 1e-9
 _STEP_LIMITS = (0.25, 100.0)
 
 
@@ -54,6 +55,7 @@ class ModelError:
     independent: Array  # (seen, seen) that of its independent part
     levels: dict[str, float]  # the standard deviation of each term
     covariance: Array  # (seen, seen) in V²
+    mesh_level: float = 0.0  # the least level of the network, if the mesh's own error sets it
 
     @classmethod
     def first(
@@ -70,6 +72,14 @@ class ModelError:
         names, shapes = self._shapes(packed, {})
         return self._with(names, self._variance(names), shapes)
 
+    def covering(self, packed: Array, errors: Array) -> "ModelError":
+        """With a network level that is never below that of the mesh's `errors` (draw, packed)."""
+        link, conductance = self._network(packed)
+        shape = (link * conductance**2) @ link.T
+        shape += _RIDGE * np.diag(np.diag(shape))
+        white = whitener(shape) @ (self.readout.projection @ errors.T)
+        return replace(self, mesh_level=float(np.median(np.abs(white)) / ndtri(0.75)))
+
     def refitted(
         self, packed: Array, residual: Array, explainable: Array, flaws: Mapping[str, Array]
     ) -> tuple["ModelError", float]:
@@ -82,6 +92,7 @@ class ModelError:
         variance = before = self._variance(names)
         least, _, greatest = np.square([self._limits[name] for name in names]).T
         least = np.where(least < greatest, _EXACTING**2 if flaws else 1.0, 1.0) * least
+        least[0] = max(least[0], self.mesh_level**2)  # The network comes first.
         for _ in range(_STEPS):
             precision = inverse(explainable + self.noise + np.tensordot(variance, shapes, 1))
             pull = precision @ residual

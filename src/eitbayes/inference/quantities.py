@@ -67,7 +67,7 @@ class Quantities:
         if "anomaly_radius" in draws:
             return anomaly_objects(draws)
         if "inclusion_outline" in draws:
-            return inclusion_objects(draws)
+            return inclusion_objects(draws, self._predictor.mesh.ring_height)
         mesh, basis = self._predictor.mesh, self._predictor.prior.basis
         return find_objects(
             mesh, basis, draws["conductivity"], draws["background"], self._object_factor

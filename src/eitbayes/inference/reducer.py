@@ -13,6 +13,7 @@ from eitbayes.results.linear import LinearModel, Spectrum
 DRAWS = 400
 _NOISE_FACTORS = (1.0, 2.0, 4.0, 10.0, 30.0)  # Slow drift does not show between two frames.
 _LEVEL_VARIANCE = 9.0
+_ROUNDING = 1e-14  # keeps noiseless readings positive definite
 _DROWNING = 10.0  # times a reading
 
 
@@ -49,6 +50,7 @@ class Reducer:
         """The model whose compressed readings have these `slopes` (readings, parameter)."""
         error, reduced = share * np.linalg.norm(slopes[:, 1:], axis=1), self.matrix @ slopes
         noise = self.noise + _LEVEL_VARIANCE * np.outer(reduced[:, 0], reduced[:, 0])
+        noise += _ROUNDING * np.trace(noise) * np.eye(len(noise))
         signal = reduced[:, 1:] @ reduced[:, 1:].T + self.covariance(error**2)
         spread, vectors = linalg.eigh(signal, noise, check_finite=False)
         gain = reduced.T @ vectors

@@ -7,7 +7,7 @@ import numpy as np
 from eitbayes.arrays import Array, Mask, rms
 from eitbayes.errors import InputError
 from eitbayes.inference.screen import Screening
-from eitbayes.inference.uniform import Comparison
+from eitbayes.inference.uniform import Comparison, series_resistances
 
 _LARGEST_PHASE_TURN = 8.0  # degrees
 _OTHER_LEVEL, _EVEN = 1.8, 0.4  # a ratio, and the spread of its log over the log itself
@@ -63,8 +63,7 @@ def pair(data: Screening, empty: Screening, mode: str | None) -> Pairing:
     if pairing.faults or data.faults or empty.faults:
         return pairing
     pairing.leaks = _leaks(empty, uniform, _LEAK)
-    misfit = np.median(uniform.loss[uniform.telling])
-    poor = misfit > max(_WELL_FITTED, _NOISE_EXPLAINS * (empty.reciprocity or 0.0))
+    poor = empty.unevenness > max(_WELL_FITTED, _NOISE_EXPLAINS * (empty.reciprocity or 0.0))
     if pairing.leaks:
         pairing.notes.append(_LEAK_NOTE + " Sizes and absolute values are withheld.")
     if mode == "ratio" or (mode is None and (poor or pairing.leaks)):
@@ -144,12 +143,8 @@ def _leaks(found: Screening, uniform: Comparison, limits: tuple[float, float]) -
 
 def _doubtful(found: Screening, excess: Array, uniform: Comparison) -> Mask:
     """Electrodes whose driven readings hold a large extra series resistance."""
-    protocol = found.recording.protocol
-    usable = protocol.driven & ~np.isnan(excess)
-    series = (protocol.currents[:, None] * protocol.weights)[usable]
-    if not usable.any():
-        return np.zeros(protocol.electrode_count, dtype=bool)
-    resistance = np.linalg.lstsq(series, excess[usable], rcond=1e-8)[0]
+    resistance = series_resistances(excess, found.recording.protocol)[0]
+    if np.isnan(resistance).all():
+        return ~np.isnan(resistance)
     usual = uniform.scale * np.diag(uniform.resistance).mean() / 2
-    driven = series.any(axis=0)
-    return driven & (np.abs(resistance - np.median(resistance[driven])) > _BAD_CONTACT * usual)
+    return np.abs(resistance - np.nanmedian(resistance)) > _BAD_CONTACT * usual

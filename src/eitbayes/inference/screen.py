@@ -14,6 +14,8 @@ from eitbayes.inference.uniform import (
     Comparison,
     compare_uniform,
     involving,
+    losses,
+    series_resistances,
     wrong_signs,
 )
 from eitbayes.inference.wiring import best_protocol, swapped_leads
@@ -39,6 +41,14 @@ class Screening:
     def compared(self, signed: bool = True) -> Comparison:
         """Beside a uniform body."""
         return compare_uniform(self.voltages, self.recording.protocol, self.resistances, signed)
+
+    @property
+    def unevenness(self) -> float:
+        """The median loss of a uniform body whose contacts may differ."""
+        uniform = self.compared()
+        contacts = series_resistances(self.voltages - uniform.predicted, self.recording.protocol)[1]
+        loss = losses(self.voltages, uniform.predicted + contacts, float(np.nanmin(uniform.size)))
+        return float(np.median(loss[uniform.telling]))
 
     def leave_out(self, readings: Mask, note: str) -> None:
         """Drop readings, and say so."""

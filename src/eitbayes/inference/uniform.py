@@ -49,9 +49,7 @@ def compare_uniform(
     found = []
     for resistance, unit in zip(resistances, protocol.read(resistances), strict=True):
         unit = unit if signed else np.abs(unit)
-        # Under trigonometric measurements, most readings of a uniform disc are zero.
-        typical = max(np.median(np.abs(unit[telling])), rms(unit[telling]) / 10)
-        large = telling & (np.abs(unit) >= _FLOOR * typical)
+        large = telling & (np.abs(unit) >= floor_of(unit[telling]))
         ratios = voltages[large] / unit[large]
         scale = np.median(np.abs(ratios)) or np.abs(ratios).max() or 1.0
         scale *= -1 if np.sum(np.sign(ratios)) < 0 else 1
@@ -65,9 +63,26 @@ def compare_uniform(
     return min(found, key=lambda each: each.loss[present].mean())
 
 
+def floor_of(readings: Array) -> float:
+    """The size below which a reading's error is no longer a share of it."""
+    # Under trigonometric measurements, most readings of a uniform disc are zero.
+    return _FLOOR * max(float(np.median(np.abs(readings))), rms(readings) / 10)
+
+
 def losses(voltages: Array, predicted: Array, floor: float) -> Array:
     """The gap on a scale that is logarithmic above `floor`, capped so that no reading dominates."""
     return np.minimum(np.abs(np.arcsinh(voltages / floor) - np.arcsinh(predicted / floor)), 2.0)
+
+
+def series_resistances(excess: Array, protocol: Protocol) -> tuple[Array, Array]:
+    """The resistance (L,) in each lead that best explains `excess` (patterns, readings) in V.
+
+    Then what it explains. The resistance is NaN where no driven reading tells it.
+    """
+    series, usable = protocol.currents[:, None] * protocol.weights, ~np.isnan(excess)
+    told = series[usable].any(axis=0)
+    resistance = np.linalg.lstsq(series[usable], excess[usable], rcond=1e-8)[0]
+    return np.where(told, resistance, np.nan), series @ resistance
 
 
 def wrong_signs(voltages: Array, predicted: Array, uniform: Comparison) -> float:

@@ -27,18 +27,22 @@ def kinds_of(draws: Mapping[str, Array]) -> Array:
     return np.sign(draws["inclusion_conductivity"] - draws["background"][..., None])
 
 
-def inclusion_objects(draws: Mapping[str, Array]) -> list[Found]:
+def inclusion_objects(draws: Mapping[str, Array], ring: float | None = None) -> list[Found]:
     """The objects that half of the draws have, whichever slots hold them.
 
     The draws that have an object are those with an inclusion of its kind within its radius.
+    Mirror images in the height of a lone `ring` of electrodes are the same object.
     """
     area, centre = moments(draws["inclusion_outline"])
     radius, rows, found = ball_radius(np.abs(area), centre.shape[-1]), np.arange(len(area)), []
+    place = centre.copy()
+    if ring is not None:
+        place[..., 2] = np.abs(centre[..., 2] - ring)
     for kind, sign in KINDS.items():
         free = kinds_of(draws) == sign
         while free.any():
             seeds = tuple(each[:: -(-free.sum() // _SEEDS)] for each in np.nonzero(free))
-            gaps = np.linalg.norm(centre - centre[seeds][:, None, None], axis=-1)
+            gaps = np.linalg.norm(place - place[seeds][:, None, None], axis=-1)
             gaps = np.where(free, 2 * gaps / (radius + radius[seeds][:, None, None]), np.inf)
             # The seed with the most draws near it, of which the nearest count most.
             nearest = np.minimum(gaps.min(axis=2) / _REACH, 1.0)

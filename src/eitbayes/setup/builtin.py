@@ -28,6 +28,7 @@ BUILT_IN: dict[str, dict[str, Any]] = {
     "act5": {
         "body": {"shape": "box", "size": [0.17, 0.255, 0.17]},
         "electrodes": {"count": 32, "width": 0.08, "positions": _ACT5_PLATES},
+        "data": {"frames": "all"},
     },
     "ktc2023": {
         "body": {"shape": "disc", "radius": 0.115, "depth": "unknown"},

@@ -115,10 +115,7 @@ class Inspection:
 
     def _look_into(self, empty: Screening) -> None:
         """A reference that holds an object which the recording lacks would show it as a ghost."""
-        uniform = empty.compared()
-        if np.median(uniform.loss[uniform.telling]) < max(
-            _UNIFORM, _NOISE_EXPLAINS * (empty.reciprocity or 0.0)
-        ):
+        if empty.unevenness < max(_UNIFORM, _NOISE_EXPLAINS * (empty.reciprocity or 0.0)):
             return
         theirs, objects = self._image(empty)
         # Where the model is poor, as on a chest, the image is uneven throughout and proves nothing.
@@ -147,7 +144,7 @@ class Inspection:
                 "If not, the image shows what the objects' removal changed."
             )
         if not self.pairing.ratio:
-            enter_as_ratio(self.pairing, uniform)
+            enter_as_ratio(self.pairing, empty.compared())
 
     def _image(self, found: Screening) -> tuple[Array, list[Array]]:
         """One recording's own MAP: its log contrast at the probes, and its objects' centres."""

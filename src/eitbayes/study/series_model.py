@@ -49,7 +49,8 @@ class SeriesModel:
         self._present = ~np.isnan(mended) & ~np.isnan(pairs[:, 1]).all(axis=0)
         signed = np.nanmin(reference.voltages) < 0
         self._signs = np.sign(np.nansum(mended * reference.voltages) if signed else mended)
-        sigma, contacts, _ = (each[0] for each in found.uniform_body().body)
+        uniform = found.uniform_body()
+        sigma, contacts, _ = (each[0] for each in uniform.body)
         # A contrast of e gives modes of unit variance. Each frame finds its own amplitude.
         unit = settings.model_copy(update={"contrast": np.e}).build(mesh, sigma[0])
         self.prior, field = (
@@ -59,7 +60,8 @@ class SeriesModel:
         assert isinstance(field, LogGaussianField)
         predictor = Predictor(mesh, Prior(field), Nuisance.absolute(mesh, sigma[0], contacts))
         readout = Readout(reference.protocol, self._present)
-        change = Change.of(predictor, field.modes, readout, mended[self._present])
+        fitted = readout.read(uniform.resistance)
+        change = Change.of(predictor, field.modes, readout, mended[self._present], fitted)
         regions, drift = regions_on_basis(rig, mesh, field.basis), rig.series.drift if rig else 0.0
         pairs = self.mended(pairs)
         pairs[:, 0] = np.where(np.isnan(pairs[:, 0]), change.reference, pairs[:, 0])
@@ -93,10 +95,10 @@ def reference_of(
         given = split_name(str(data))[0]
     if given is None or frame_span(given):
         span = frame_span(table.frames if given is None else given) or stream.span
+        if span and span[0] == span[1]:
+            return stream.mean(span), f"frame {span[0]}"
         what = f"frames {span[0]} to {span[1]}" if span else "all frames"
-        return stream.mean(span), f"frame {span[0]}" if span and span[0] == span[
-            1
-        ] else f"the mean of {what}"
+        return stream.mean(span), f"the mean of {what}"
     if not isinstance(given, Recording):
         source = rig.reference_source if rig else table
         source = source.model_copy(update={"frames": table.frames or "all"})

@@ -75,6 +75,8 @@ def _warnings(
     )
     if estimate.failure:
         warnings.append(estimate.failure)
+    if analysis.recording.mesh.ring_height is not None and not analysis.verdict.causes:
+        warnings.append("One ring of electrodes can hardly tell above it from below it.")
     if method == "laplace":
         warnings.append(
             "This is the Laplace approximation, not the posterior. The posterior is curved, "

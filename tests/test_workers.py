@@ -1,0 +1,104 @@
+"""Other processes, here or on a cluster, give the same draws as this one."""
+
+import os
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+from tanks import SETUP, cli
+
+import eitbayes as eb
+from eitbayes.cores import core_count
+from eitbayes.study import processes
+from eitbayes.study.workers import workers
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A real scheduler and two worker processes, on loopback."""
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as started,
+        distributed.Client(started, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def ready():
+    if core_count() == 1:
+        pytest.skip("there is one core")
+    while not processes.ready_pool():
+        time.sleep(0.05)
+
+
+def on_one_core(monkeypatch, function, *arguments, **options):
+    with monkeypatch.context() as patch:
+        patch.setattr("eitbayes.study.workers.core_count", lambda: 1)
+        return function(*arguments, **options)
+
+
+def test_a_worker_killed_in_mid_run_changes_no_draw(cluster, recordings, result):
+    victims, seen = list(cluster.run(os.getpid).values())[:1], []
+
+    def kill_one(status):
+        seen.append(status.stage)
+        if seen.count("Sampling") == 2 and victims:  # The next tasks are under way by then.
+            threading.Timer(0.02, psutil.Process(victims.pop()).kill).start()
+
+    found = eb.reconstruct(
+        recordings[0], reference=recordings[1], scheduler=cluster, progress=kill_one
+    )
+    assert not victims
+    assert found.tree["posterior"].equals(result.tree["posterior"])
+    assert (
+        found.settings["sampler_tuning"]["step_size"]
+        == result.settings["sampler_tuning"]["step_size"]
+    )
+
+
+def test_a_cluster_shares_the_frames_of_a_series(cluster, rig, recordings):
+    frames = np.array([each.voltages for each in recordings])[[0, 0, 1]]
+    np.save("frames.npy", frames)
+    command = "run frames.npy --setup rig.toml --series --reference 3 --out o --scheduler"
+    assert cli(f"{command} {cluster.scheduler.address}").exit_code == 0
+    assert eb.Result.open("o").tree["frames"].equals(eb.series(frames, SETUP, 3).tree["frames"])
+
+
+def test_an_address_that_is_none_is_named(rig):
+    pytest.importorskip("distributed")
+    run = cli("run data.npy --setup rig.toml --out o --scheduler nonsense://127.0.0.1")
+    assert (run.exit_code, "cannot connect" in run.output) == (2, True)
+
+
+def test_local_workers_take_tasks_and_raise_their_errors(ready):
+    def task(seconds):
+        time.sleep(seconds)
+        return os.getpid()
+
+    with workers() as mapper:
+        assert len(set(mapper(task, [0.1] * 4))) > 1
+        with pytest.raises(ValueError, match="non-negative"):
+            list(mapper(task, [0.1, -1]))
+
+
+def test_a_task_that_cannot_be_sent_is_done_here(ready):
+    lock = threading.Lock()
+    with workers() as mapper:
+        found = mapper(
+            lambda seconds: (time.sleep(seconds), lock.locked(), os.getpid())[2], [0.05] * 4
+        )
+        assert set(found) == {os.getpid()}
+
+
+@pytest.mark.parametrize("prior", ["anomaly", "inclusions"])
+def test_draws_do_not_depend_on_the_cores(ready, recordings, monkeypatch, prior):
+    options = {"prior": prior, "draws": 8, "chains": 12}
+    alone = on_one_core(monkeypatch, eb.reconstruct, recordings[1], **options)
+    assert (
+        eb.reconstruct(recordings[1], **options).tree["posterior"].equals(alone.tree["posterior"])
+    )
