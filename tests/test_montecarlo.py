@@ -26,6 +26,10 @@ ROUND = mc.Metric(np.eye(3))
 LOG_INTEGRAL = np.linalg.slogdet(2 * np.pi * COVARIANCE)[1] / 2
 KERNELS = {
     "hmc": lambda target: mc.Hamiltonian(target.with_gradient, ROUND, 0.55, 1.5),
+    "hmc with a wrong guide": lambda target: replace(
+        KERNELS["hmc"](target),
+        guide=hmc.Guide(target, lambda position: 0.8 * target.with_gradient(position + 0.3)[1]),
+    ),
     "random walk": lambda target: mc.Metropolis(target, mc.RandomWalk(ROUND, 0.7)),
     "independence": lambda target: mc.Metropolis(target, mc.Independent(WIDE)),
 }

@@ -165,7 +165,7 @@ def test_the_pails_bad_contact_is_named(data):
     found = eb.check(data / "ottawa/avgdata_ph2t1.mat:vvAvg2", SETUPS / "ottawa-zigzag.toml")
     assert found.passed
     assert [note for note in found.notes if "bad contact" in note] == [
-        "Electrode 8 has a bad contact: its drives break reciprocity. 26 readings are left out."
+        "Electrode 8 has a bad contact: its drives break reciprocity. 52 readings are left out."
     ]
 
 

@@ -14,10 +14,14 @@ from tanks import SETUP, SETUP_TEXT, changed, cli
 
 import eitbayes as eb
 from eitbayes.geometry.wall import Wall
+from eitbayes.inference.frame_mode import frame_mode, frame_posterior
+from eitbayes.inference.reducer import Reducer
 from eitbayes.io import read
+from eitbayes.model.fields import SteepField
 from eitbayes.results.linear import Spectrum
 from eitbayes.results.series import Path as Solved
 from eitbayes.study.rig import as_setup, mesh_of, protocol_of
+from eitbayes.study.series_model import SeriesModel
 from eitbayes.study.simulate import measured, on_cells
 
 CHEST = Path(__file__).parents[1] / "examples" / "setups" / "goettingen.toml"
@@ -90,6 +94,20 @@ def test_the_diagonal_form_is_the_gaussian_posterior_mean(seed, amplitude):
     expected = prior @ slopes.T @ np.linalg.solve(slopes @ prior @ slopes.T + np.eye(6), readings)
     found = Spectrum(gain, spread).estimate((readings @ vectors)[None], amplitude)[0]
     np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+def test_the_gradient_of_a_frames_posterior_matches_finite_differences():
+    water, gas = (eb.load(each, SETUP) for each in record([lambda _: 1.0, disc(1e-3)]))
+    model = SeriesModel(water, np.array([[water.voltages, gas.voltages]]), None, 0)
+    reducer = Reducer(model.linear.change.under(SteepField))
+    mode = frame_mode(reducer, model.mended(gas.voltages))
+    posterior, scales = frame_posterior(reducer.change, mode)
+    rng = np.random.default_rng(0)
+    points = mode.theta / scales + 0.05 * rng.normal(size=(4, len(scales)))
+    step = 1e-6 * rng.normal(size=points.shape)
+    terms = posterior.log_density_and_gradient(points)[1] * step
+    measured = (posterior.log_density(points + step) - posterior.log_density(points - step)) / 2
+    assert (np.abs(terms.sum(axis=1) - measured) < 1e-3 * np.linalg.norm(terms, axis=1)).all()
 
 
 def test_large_changes_are_redone_and_the_full_posterior_agrees():

@@ -105,6 +105,17 @@ def test_the_priors_gradients_match_finite_differences(ball, kind):
     check_prior(prior)
 
 
+def test_a_lone_ring_mirrors_an_object():
+    mesh = mesh_of(as_setup(changed(TANK, electrodes={"width": 0.01, "rings": [0.06]})))
+    own = PriorSettings(kind="inclusions").build(mesh, 1.0).parameterisation
+    theta = np.zeros((2, len(own.start)))
+    slots_of(theta)[0, 0] = slot = np.r_[2.0, np.random.default_rng(0).normal(0, 0.5, 21)]
+    slots_of(theta)[1, 0] = own.mirrored(slot)
+    np.testing.assert_allclose(own.mirrored(own.mirrored(slot)), slot)
+    first, second = own.describe(theta)["inclusion_outline"][:, 0]
+    np.testing.assert_allclose(second[[0, 1, 5]], [0, 0, 0.12] + first[:3] * [1, 1, -1], atol=1e-6)
+
+
 @given(seed=st.integers(0, 1000))
 def test_an_ellipsoid_holds_as_many_points_as_its_volume_says(seed):
     rng = np.random.default_rng(seed)

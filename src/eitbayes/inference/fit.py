@@ -71,6 +71,7 @@ class Fitter:
     contacts: Array | None  # (L,) in Ω·m², or None if they are unknowns
     doubtful: Mask  # (L,) electrodes whose contacts may be far worse than the rest
     least_variance: Array | float = 0.0  # (readings,) in V²: noise that repeats have shown
+    distortion: float = 0.0  # the share by which a change is known to be modelled wrongly
     mapper: Mapper = map
 
     def fit(
@@ -156,6 +157,9 @@ class Fitter:
         predictor = Predictor(self.mesh.coarse, make_prior(background), nuisance)
         change = readings - empty.errors.readings
         errors = Errors.of(self.readout, change, empty.resistance, noise, self.least_variance)
+        if errors.model_error is not None:
+            floored = errors.model_error.at_least("network change", self.distortion)
+            errors = replace(errors, model_error=floored)
         return Fit(*self._optimise(predictor, predictor.start, errors), background, empty)
 
     def _optimise(
@@ -198,7 +202,7 @@ def _covering_the_mesh(
     predictor: Predictor, theta: Array, errors: Errors, accurate: Callable[[Array], Array]
 ) -> Errors:
     """A coarse mesh errs differently for each field that the readings allow, beyond correction."""
-    if errors.model_error is None or errors.model_error.mesh_level:
+    if errors.model_error is None or "network" in errors.model_error.floors:
         return errors
     packed = predictor.resistance(predictor.body(theta[None]))[0]
     first = replace(errors, model_error=errors.model_error.around(packed))

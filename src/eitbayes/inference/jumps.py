@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.inference.atlas import Atlas, Chart, chart
-from eitbayes.inference.layout import Layout, occupied, same, settle, with_objects
+from eitbayes.inference.layout import Layout, inclusions_of, occupied, same, settle, with_objects
 from eitbayes.inference.search import NEGLIGIBLE
 from eitbayes.model.inclusions import PRESENT, SLOT, SLOTS, Inclusions, slots_of
 from eitbayes.model.outline import CONTRAST
@@ -182,6 +182,9 @@ def _propose(
     old = objects[slot].copy()
     if move < _WALK:
         return with_objects(theta, np.delete(objects, slot, axis=0)), _log_birth(old), old, -1
+    if move >= _FADE and (own := inclusions_of(atlas.posterior)).has_mirror and rng.random() < 0.5:
+        objects[slot] = own.mirrored(old)
+        return with_objects(theta, objects), 0.0, objects[slot], -1
     # A Crank–Nicolson step, which leaves the prior alone. The shape can bear a longer one.
     length = np.full(SLOT, np.exp(rng.uniform(*_LOG_WALK_LENGTHS)))
     length[1 + CONTRAST :] **= 0.5

@@ -5,7 +5,7 @@ Its levels maximise the evidence of the linearised model.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import linalg
@@ -41,6 +41,7 @@ _CHANGE = _SHARED | {
 }
 # Inclusions can mimic far less than a smooth field can, so their least levels are lower.
 _EXACTING = 0.4
+_EVENNESS = 0.45  # a flat body with good contacts is below this
 _STEPS, _RIDGE = 2, 1e-9
 _STEP_LIMITS = (0.25, 100.0)
 
@@ -55,7 +56,7 @@ class ModelError:
     independent: Array  # (seen, seen) that of its independent part
     levels: dict[str, float]  # the standard deviation of each term
     covariance: Array  # (seen, seen) in V²
-    mesh_level: float = 0.0  # the least level of the network, if the mesh's own error sets it
+    floors: dict[str, float] = field(default_factory=dict)  # least levels that are known
 
     @classmethod
     def first(
@@ -78,7 +79,11 @@ class ModelError:
         shape = (link * conductance**2) @ link.T
         shape += _RIDGE * np.diag(np.diag(shape))
         white = whitener(shape) @ (self.readout.projection @ errors.T)
-        return replace(self, mesh_level=float(np.median(np.abs(white)) / ndtri(0.75)))
+        return self.at_least("network", float(np.median(np.abs(white)) / ndtri(0.75)))
+
+    def at_least(self, name: str, level: float) -> "ModelError":
+        """With a floor under the level of one term."""
+        return replace(self, floors=self.floors | {name: level})
 
     def refitted(
         self, packed: Array, residual: Array, explainable: Array, flaws: Mapping[str, Array]
@@ -92,7 +97,7 @@ class ModelError:
         variance = before = self._variance(names)
         least, _, greatest = np.square([self._limits[name] for name in names]).T
         least = np.where(least < greatest, _EXACTING**2 if flaws else 1.0, 1.0) * least
-        least[0] = max(least[0], self.mesh_level**2)  # The network comes first.
+        least = np.maximum(least, np.square([self.floors.get(name, 0.0) for name in names]))
         for _ in range(_STEPS):
             precision = inverse(explainable + self.noise + np.tensordot(variance, shapes, 1))
             pull = precision @ residual
@@ -127,7 +132,10 @@ class ModelError:
             errors["overall"] = projection @ packed[:, None]
         else:
             link_before, conductance_before = self._network(self.reference)
-            errors["network change"] = link * (conductance - conductance_before)
+            # The model has an even change right, whatever the body. Neighbours show it best.
+            near = np.argsort(conductance_before)[-len(resistance) :]
+            even = np.median(conductance[near] / conductance_before[near])
+            errors["network change"] = link * (conductance - even * conductance_before)
             errors["electrode geometry"] = (link - link_before) * conductance_before
         errors |= {name: projection @ each for name, each in flaws.items()}
         shapes = [each @ each.T for each in errors.values()]
@@ -138,7 +146,7 @@ class ModelError:
 
         Gives what the readings see of each (seen, pair), and their conductances (pair,).
         """
-        resistance = unpack(packed)
+        resistance = _without_leads(unpack(packed))
         first, second = pairs = np.triu_indices(len(resistance) + 1, 1)
         voltages = np.pad(resistance, ((0, 0), (0, 1)))
         to_ground = np.column_stack([np.eye(len(resistance)), -np.ones(len(resistance))])
@@ -146,3 +154,13 @@ class ModelError:
             self.readout.projection @ pack_outer(voltages[:, first] - voltages[:, second]),
             -(to_ground.T @ linalg.solve(resistance, to_ground))[pairs],
         )
+
+
+def _without_leads(resistance: Array) -> Array:
+    """Less any large resistance that each electrode has in series, as a small one in 3D does.
+
+    With it all conductances would be alike, and an error in one would drown the body's signal.
+    """
+    leads = np.eye(len(resistance)) + 1
+    least, most = linalg.eigvalsh(resistance, leads)[[0, -1]]
+    return resistance - leads * max(least - _EVENNESS * most, 0.0) / (1 - _EVENNESS)

@@ -191,7 +191,7 @@ def _test_reciprocity(
         return
     if (electrode := breaches.weak_source(candidates)) is not None:
         found.leave_out(
-            involved[electrode] & (protocol.currents[:, [electrode]] != 0),
+            involved[electrode],
             f"Electrode {electrode + 1} has a bad contact: its drives break reciprocity.",
         )
     found.reciprocity = float(np.nanmedian(breaches.share))

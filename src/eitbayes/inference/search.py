@@ -41,7 +41,7 @@ class Search:
     def __init__(self, posterior: Posterior, mapper: Mapper):
         self._mapper, self._inclusions = mapper, inclusions_of(posterior)
         mesh = posterior.predictor.mesh
-        self._width, self._ring = mesh.width, mesh.ring_height
+        self._width = mesh.width
         grid, self._axes = Grid(mesh, _PLACES_ACROSS), mesh.dimension
         self._places = grid.points
         self._room = KDTree(mesh.nodes[mesh.boundary].mean(axis=1)).query(self._places)[0]
@@ -121,9 +121,10 @@ class Search:
             centre = outlines[index].mean(axis=0)
             if np.sum(occupied(layout.theta)[index, 1 + SHAPE :] ** 2) > _WILD:
                 yield _replaced(layout, [index], [disc(kind, centre, radius)])
-            if self._ring is not None:
-                mirrored = np.r_[centre[:2], 2 * self._ring - centre[2]]
-                yield _replaced(layout, [index], [disc(kind, mirrored, radius)])
+            if self._inclusions.has_mirror:
+                yield _replaced(
+                    layout, [index], [self._inclusions.mirrored(occupied(layout.theta)[index])]
+                )
             if len(sites) < SLOTS:
                 along = np.linalg.svd(outlines[index] - centre, full_matrices=False)[2][0]
                 reach = max(0.6 * np.abs((outlines[index] - centre) @ along).max(), 0.85 * radius)

@@ -58,20 +58,20 @@ class SchurComplement:
 
     def evaluate(self, parameters: Array) -> Array:
         """(batch, parameters) -> (batch, packed)."""
-        panel = int(np.diff(self._schedule.panel).max())
         if len(parameters) <= _FEW or self._work_size > _LARGE:
-            factor = np.empty(panel)
+            factor = np.empty(np.diff(self._schedule.panel).max())
             return np.array([self._alone(each, factor, keep=False) for each in parameters])
-        space = self._space(panel, float)
-        parts = blocks(len(parameters), LANES)
-        return np.concatenate([self._in_lanes(parameters[part], space, False) for part in parts])
+        space, parts = self._borrowed(float), blocks(len(parameters), LANES)
+        complements = [self._in_lanes(parameters[part], space, False) for part in parts]
+        self._spare[space.factor.dtype].append(space)
+        return np.concatenate(complements)
 
     def with_pullback(
         self, parameters: Array, dtype: DTypeLike = float
     ) -> tuple[Array, Callable[[Array], Array]]:
         """The complements, and a function from dℓ/d(complements) to dℓ/d(parameters).
 
-        Call it once. Until then it holds a factor for every member, so keep batches small.
+        Call that once. Until then it holds a factor for every member, so keep batches small.
         `dtype` is the precision of both sweeps.
         """
         pairs = [(part, self._borrowed(dtype)) for part in blocks(len(parameters), LANES)]
@@ -113,11 +113,8 @@ class SchurComplement:
         try:  # Fresh memory costs more than a small sweep does.
             return self._spare[np.dtype(dtype)].pop()
         except IndexError:
-            return self._space(self._schedule.panel[-1], dtype)
-
-    def _space(self, factor: int, dtype: DTypeLike) -> _Space:
-        sizes = self._assembly.shape[1], self._work_size, factor
-        return _Space(*(empty_lanes(each, dtype) for each in sizes))
+            sizes = self._assembly.shape[1], self._work_size, self._schedule.panel[-1]
+            return _Space(*(empty_lanes(each, dtype) for each in sizes))
 
     def _in_lanes(self, block: Array, space: _Space, keep: bool) -> Array:
         sweeps.to_lanes(np.ascontiguousarray(block), space.parameters)

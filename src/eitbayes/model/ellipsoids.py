@@ -23,6 +23,7 @@ _STRAINS = np.array(
           for order in ([1, 0, 2], [2, 1, 0], [0, 2, 1])),
     ]
 )  # fmt: skip
+ODD_IN_Z = (BAYS, SHAPE + 3, SHAPE + 4)  # the parameters that change sign with z
 _CLEARANCE = 0.04  # of half the body's width: objects keep apart, and within the wall, to this
 _DEPTH_POINTS = 24  # across the width
 _STEPS = np.full(_USED, 1e-6)

@@ -13,7 +13,7 @@ from eitbayes.geometry.basis import cell_basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.polygon import ball_radius
-from eitbayes.model.ellipsoids import Ellipsoids, SolidStage
+from eitbayes.model.ellipsoids import ODD_IN_Z, Ellipsoids, SolidStage
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.outline import CONTRAST, PARAMETERS, SIZE
 from eitbayes.model.parameterisation import Parameterisation
@@ -169,6 +169,18 @@ class Inclusions(Parameterisation):
         slot[self.place] = np.sqrt(2) * erfinv(offsets)
         slot[1 + SIZE] = np.log(radius / self._unit / self._settings[1]) / self._settings[2]
         return slot
+
+    @property
+    def has_mirror(self) -> bool:
+        """Whether the electrodes are a lone ring, for which mirror images read nearly alike."""
+        return self._mesh.ring_height is not None
+
+    def mirrored(self, slot: Array) -> Array:
+        """An object's image in that ring. It keeps volumes of θ, and is its own inverse."""
+        ring = self.disc(1, np.r_[self._centre[:2], self._mesh.ring_height], self._unit)
+        image, odd = slot.copy(), 1 + np.array(ODD_IN_Z)
+        image[odd] = 2 * ring[odd] - slot[odd]
+        return image
 
     def _level(self, theta: Array) -> Array:
         return self.background * np.exp(self._level_spread * theta[:, 0])

@@ -23,6 +23,7 @@ from eitbayes.setup.source import Source
 _UNIFORM, _NOISE_EXPLAINS = 0.02, 4.0  # a median loss, and times the breach of reciprocity
 # Log contrasts: of most of a tank that the model fits, and of a plain object. Then a share.
 _EVEN, _PLAIN, _GONE = 0.2, 0.7, 0.35
+_LEAST_DISTORTION = 0.05
 
 
 class Inspection:
@@ -63,7 +64,10 @@ class Inspection:
         ]
         # A ratio rescales the readings, so their scatter as recorded no longer applies.
         least = np.sum(known, axis=0)[self.present] if known and not self.pairing.ratio else 0.0
-        return self._fitter(self._uniform_source, self.present, least)
+        fitter = self._fitter(self._uniform_source, self.present, least)
+        if self.pairing.ratio:  # A ratio hides the wrong geometry, but not its wrong sensitivities.
+            fitter.distortion = _LEAST_DISTORTION + self._uniform_source.unevenness
+        return fitter
 
     def uniform_body(self) -> Fit:
         """The best uniform body for the reference or, if there is none, for the recording."""
@@ -148,7 +152,8 @@ class Inspection:
 
     def _image(self, found: Screening) -> tuple[Array, list[Array]]:
         """One recording's own MAP: its log contrast at the probes, and its objects' centres."""
-        settings, present = PriorSettings(), ~np.isnan(found.voltages)
+        # Both recordings get the same readings, so that the model's faults show alike in both.
+        settings, present = PriorSettings(), ~np.isnan(self.pairing.voltages)
         fit = self._fitter(found, present).fit(
             found.voltages[present], partial(settings.build, self.recording.mesh.coarse)
         )
