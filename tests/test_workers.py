@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -10,6 +11,7 @@ import pytest
 from tanks import SETUP, cli
 
 import eitbayes as eb
+from eitbayes import shipping
 from eitbayes.cores import core_count
 from eitbayes.study import processes
 from eitbayes.study.workers import workers
@@ -84,6 +86,18 @@ def test_local_workers_take_tasks_and_raise_their_errors(ready):
         assert len(set(mapper(task, [0.1] * 4))) > 1
         with pytest.raises(ValueError, match="non-negative"):
             list(mapper(task, [0.1, -1]))
+
+
+class Large(shipping.Shared):
+    pass
+
+
+def test_a_worker_keeps_all_the_shared_objects_of_a_task_and_asks_for_a_lost_one():
+    objects = [Large() for _ in range(50)]
+    task, tokens = partial(len, objects), [each.token for each in objects]
+    assert shipping.perform(shipping.pack(task, lambda _: False)).args == (tokens[0],)
+    for is_new in (True, False, False):
+        assert shipping.perform(shipping.pack(task, lambda _, new=is_new: new))[0] == 50
 
 
 def test_a_task_that_cannot_be_sent_is_done_here(ready):

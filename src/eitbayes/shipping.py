@@ -5,6 +5,7 @@ import pickle
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 from uuid import uuid4
@@ -13,7 +14,9 @@ from weakref import WeakValueDictionary
 import cloudpickle
 
 _KNOWN: WeakValueDictionary[str, "Shared"] = WeakValueDictionary()
-_RECENT: deque["Shared"] = deque(maxlen=12)  # These keep alive all that they hold.
+# The objects of the latest tasks that differ, which keep alive all that they hold.
+_RECENT: deque[dict[str, "Shared"]] = deque(maxlen=4)
+_NEEDED: ContextVar[dict[str, "Shared"]] = ContextVar("what the task being read needs")
 _USES, _COUNTING = Counter[str](), threading.Lock()
 
 
@@ -58,10 +61,13 @@ def pack(task: Callable[[], Any], is_new: Callable[[str], bool]) -> bytes:
 
 def perform(packed: bytes) -> Any:
     """On a worker: the task's answer for `unpack`, or the `Unknown` that stands in its way."""
+    _NEEDED.set(needed := {})
     try:
         task = pickle.loads(packed)
     except Unknown as unknown:
         return unknown
+    if needed and not any(needed.keys() <= each.keys() for each in list(_RECENT)):
+        _RECENT.append(needed)
     result = task()
     with _COUNTING:
         return result, dict(_USES.popitem() for _ in range(len(_USES)))
@@ -77,12 +83,11 @@ def unpack(answer: tuple[Any, dict[str, int]]) -> Any:
 def _rebuild(kind: type[Shared], state: dict[str, Any]) -> Shared:
     value = _KNOWN[state["token"]] = object.__new__(kind)
     vars(value).update(state)
-    _RECENT.append(value)
-    return value
+    return _recall(value.token)
 
 
 def _recall(token: str) -> Shared:
     if (value := _KNOWN.get(token)) is None:
         raise Unknown(token)
-    _RECENT.append(value)
+    _NEEDED.get()[token] = value
     return value

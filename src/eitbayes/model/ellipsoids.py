@@ -9,7 +9,7 @@ from eitbayes.arrays import Array
 from eitbayes.compiled import compiled
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.model.blobs import Painter, differenced, polarisability_of
-from eitbayes.model.outline import BAYS, CONTRAST, PARAMETERS, SHAPE, SIZE, log_contrast
+from eitbayes.model.outline import BAYS, PARAMETERS, SHAPE, SIZE, log_contrast
 from eitbayes.model.scene import Objects
 
 _USED = SHAPE + 5  # of an object's parameters. The place of the bays holds z.
@@ -63,7 +63,7 @@ class Ellipsoids:
 
     def __init__(self, stage: SolidStage, objects: Objects):
         self._stage, self.objects, self._own = stage, objects, objects.own[:, :_USED]
-        self.log_contrasts = objects.kind * _log_contrasts(self._own)
+        self.log_contrasts = objects.kind * _log_contrasts(self._own, stage)
         self._centre, self._radius, _, self._stretch = self._shapes(self._own)
         self.outlines = _ends(self._centre, self._radius, self._stretch)
         self.crowding = self._crowding(self._own)
@@ -92,7 +92,7 @@ class Ellipsoids:
         """The centres, radii, polarisabilities, and stretches (object, 3, 3) of determinant 1."""
         stage, (_, typical, spread, coupling) = self._stage, self._stage.settings
         signed = polarisability_of(
-            np.exp(self._each(self.objects.kind, own) * _log_contrasts(own)), 3
+            np.exp(self._each(self.objects.kind, own) * _log_contrasts(own, stage)), 3
         )
         # The size parameter sets the strength, which is what the readings see best.
         radius = (
@@ -144,12 +144,12 @@ def _padded(by_used: Array) -> Array:
     return np.pad(by_used, ((0, 0), (0, PARAMETERS - _USED)))
 
 
-def _log_contrasts(own: Array) -> Array:
-    _to_log_contrasts(values := own[:, CONTRAST].copy())
+def _log_contrasts(own: Array, stage: SolidStage) -> Array:
+    _fill_log_contrasts(np.ascontiguousarray(own), stage.settings[3], values := np.empty(len(own)))
     return values
 
 
 @compiled
-def _to_log_contrasts(values: Array) -> None:
-    for index in range(len(values)):
-        values[index] = log_contrast(values[index])
+def _fill_log_contrasts(own: Array, coupling: float, values: Array) -> None:
+    for index in range(len(own)):
+        values[index] = log_contrast(own[index], coupling)

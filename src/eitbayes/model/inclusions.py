@@ -25,7 +25,7 @@ PRESENT = 2.0  # the size of a slot's first parameter, where it holds an object
 _OCCUPIED = 0.15  # the prior probability of that
 _THRESHOLD = -ndtri(_OCCUPIED / 2)
 # The median radius as a share of half the body's width, and the spread of its log.
-_RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.2, 0.45, 0.2
+_RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.2, 0.42, 0.2
 _SURFACE_PATCHES, _SURFACE_REACH, _UNEVEN_REACH = 16, 0.1, 0.3
 _STEP, _FIXED = 1e-6, 1e8
 

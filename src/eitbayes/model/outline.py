@@ -26,11 +26,11 @@ DESCRIBED = 2 * TERMS + 2
 LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
 # The scale of b_k where all lower orders are zero. Round objects are common, so higher orders
 # inherit their scale from the lower ones, and a stretch gives each order heavy tails.
-_LEAST_SCALES = np.array([0.13, 0.13, 0.14, 0.05, 0.035, 0.025, 0.02, 0.016])
+_LEAST_SCALES = np.array([0.13, 0.095, 0.1, 0.05, 0.035, 0.025, 0.02, 0.016])
 _STIFFENING = 2.5
 _LARGEST = (0.8, 1.4)  # of b_2 and of the rest: far larger ones make the outline cross itself
 _INHERITED = 0.4
-_STRETCH = 0.3
+_STRETCHES = np.array([0.3, 0.8, 0.8, 0.3, 0.3, 0.3, 0.3, 0.3])
 # The series runs fast through a bay, which the readings hardly see, and leaves it too shallow.
 # From this speed on, the outline is moved inwards by an unknown depth, up to this many radii.
 _BAY_SPEED, _DEEPEST, _BAY_ORDERS = 1.25, 1.4, 8
@@ -61,11 +61,13 @@ def smoothing(points: int) -> Array:
 
 
 @inlined
-def log_contrast(parameter: float) -> float:
+def log_contrast(own: Array, coupling: float) -> float:
     """The log of the ratio between an object's conductivity and the background's, unsigned."""
-    # Half of all objects are solid, like plastic and metal, and half weak, like agar.
+    # About half of all objects are solid, like plastic and metal, and half weak, like agar.
+    # One that the readings hardly see is more likely weak than tiny.
     low, high = LOG_CONTRASTS
-    return low * (high / low) ** ((1 + math.erf((parameter + 0.6) / math.sqrt(2))) / 2)
+    grade = 0.45 + 0.9 * own[CONTRAST] + 0.45 * coupling * own[SIZE]
+    return low * (high / low) ** ((1 + math.erf(grade / math.sqrt(2))) / 2)
 
 
 @inlined
@@ -75,7 +77,7 @@ def _turning(own: Array, turning: Array) -> float:
     for k in range(2, ORDERS + 2):
         x, y = own[SHAPE + 2 * k - 4], own[SHAPE + 2 * k - 3]
         scale = math.sqrt(_LEAST_SCALES[k - 2] ** 2 + _INHERITED * inherited / k**2)
-        b = complex(x, y) * (scale * math.sqrt(1 + _STRETCH * (x * x + y * y)))
+        b = complex(x, y) * (scale * math.sqrt(1 + _STRETCHES[k - 2] * (x * x + y * y)))
         size = b.real**2 + b.imag**2
         inherited += size / (1 + size)
         b *= 1 / math.sqrt(1 + size / _LARGEST[int(k > 2)] ** 2)
@@ -106,7 +108,8 @@ def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
         terms[n] = total * (1.0 / n)
         lost += (terms[n].real ** 2 + terms[n].imag ** 2) / (n - 1)
     # The size parameter sets the strength, which is what the readings see best.
-    polarisability, lost = math.tanh(log_contrast(own[CONTRAST]) / 2), 0.85 * math.tanh(lost / 0.85)
+    contrast = log_contrast(own, coupling)
+    polarisability, lost = math.tanh(contrast / 2), 0.85 * math.tanh(lost / 0.85)
     strength = polarisability * (1 - lost) / (1 - polarisability**2 * lost)
     radius *= math.exp(spread * own[SIZE]) / math.sqrt(
         coupling * strength + (1 - coupling) * (1 - lost)
@@ -122,7 +125,7 @@ def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
     room = (1 - slender**2) ** 4  # A slender object has none for bays.
     # Most objects are convex, so most bays are shallow.
     out[2 * TERMS] = _DEEPEST * room * ((1 + math.erf(own[BAYS] / math.sqrt(2))) / 2) ** 3
-    out[2 * TERMS + 1] = log_contrast(own[CONTRAST])
+    out[2 * TERMS + 1] = contrast
 
 
 @compiled

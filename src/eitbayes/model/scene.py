@@ -29,7 +29,7 @@ class Stage:
     """A 2D mesh, which blurs edges over about a cell. `settings` are for `outline.series`."""
 
     place = (0, 1)  # the parameters of an object's centre
-    edge_error, place_error = 0.0055, 0.0006  # of half the body's width
+    edge_error, place_error = 0.005, 0.0002  # of half the body's width
 
     def __init__(self, mesh: Mesh, settings: Array, points: int = POINTS):
         self.mesh, self.settings, blur = mesh, settings, _BLUR * mesh.cell_width
