@@ -1,5 +1,9 @@
 """The program: `eitbayes`, or `python -m eitbayes`."""
 
+import os
+import sys
+
+from eitbayes.cli.console import INTERRUPTED
 from eitbayes.cli.main import app
 from eitbayes.study import processes
 
@@ -8,8 +12,12 @@ def main() -> None:
     """Run one command."""
     try:
         app(prog_name="eitbayes")
-    finally:
+    except SystemExit as done:
         processes.stop()
+        if done.code == INTERRUPTED:  # A task in another thread would be waited for.
+            sys.stderr.flush()
+            os._exit(INTERRUPTED)
+        raise
 
 
 if __name__ == "__main__":

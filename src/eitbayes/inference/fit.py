@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.forward.resistance import ResistanceMap
-from eitbayes.forward.size import best_order
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.inference.accuracy import Accurate
 from eitbayes.inference.climb import FEW_PARAMETERS, annealed
 from eitbayes.inference.errors import Errors, StatedNoise
 from eitbayes.inference.layout import Layout, rough_draws, settle
 from eitbayes.inference.mode import Mode, find_layout, find_mode
 from eitbayes.inference.search import Search, distinct
-from eitbayes.inference.starts import laplace_positions
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.inclusions import Inclusions
@@ -27,7 +26,7 @@ from eitbayes.model.readout import Readout
 from eitbayes.model.smooth import uniform_field
 from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
-_TRIED_DRAWS, _SCATTERED, _MESH_DRAWS = 1000, 24, 6
+_TRIED_DRAWS, _SCATTERED = 1000, 24
 _SURVEYS, _FAR_BETTER = 3, 4.0  # the last in log evidence
 
 
@@ -62,10 +61,10 @@ class Fit:
 
 @dataclass
 class Fitter:
-    """Fits the readings of `readout` on `mesh`, whose best solver is `accurate`."""
+    """Fits the readings of `readout` on `mesh`, of which `solver` is the most accurate."""
 
     mesh: Mesh
-    accurate: ResistanceMap
+    solver: ResistanceMap
     readout: Readout
     background: float  # a rough conductivity in S/m, of the reference if there is one
     contacts: Array | None  # (L,) in Ω·m², or None if they are unknowns
@@ -133,8 +132,7 @@ class Fitter:
         predictor, errors = fit.posterior.predictor, fit.errors
         rough = rough_draws(fit.posterior, layout, rng, _SCATTERED, self.mapper)
         theta = np.array([each.theta for each in rough])
-        scatter = self._accurate_model(predictor, errors)(theta) - fit.offset
-        scatter -= predictor.resistance(predictor.body(theta))
+        scatter = self._accurate(predictor, errors).corrections(theta) - fit.offset
         scatter -= 0.0 if errors.baseline is None else errors.baseline
         known = [] if errors.unresolved is None else [errors.unresolved]
         errors = replace(errors, unresolved=np.hstack([*known, scatter.T / np.sqrt(len(theta))]))
@@ -165,58 +163,16 @@ class Fitter:
     def _optimise(
         self, predictor: Predictor, theta: Array, errors: Errors, frozen: bool = False
     ) -> Mode:
-        accurate = self._accurate_model(predictor, errors)
+        accurate = self._accurate(predictor, errors)
         if isinstance(predictor.prior.parameterisation, Inclusions):
             return find_layout(predictor, theta, errors, accurate, frozen, self.mapper)
         rough = self.mesh.solid.dimension == 3 or self.mesh.coarse is not self.mesh
         if rough and not frozen and predictor.prior.size > FEW_PARAMETERS:
-            errors = _covering_the_mesh(predictor, theta, errors, accurate)
+            errors = accurate.covered_by(errors, theta)
         return find_mode(predictor, theta, errors, accurate, frozen)
 
-    def _accurate_model(self, predictor: Predictor, errors: Errors) -> Callable[[Array], Array]:
-        """From θ (..., parameter) to its packed resistance, by the best solver."""
-        sharp, solver = predictor.prior.parameterisation.sharpened(), self.accurate
-        shift: Array | float = 0.0
-        to_cells = predictor.prior.basis.at(self.mesh.cell_centres)
-        if sharp is not None:
-            solver = _finer_solver(sharp[0])
-        if sharp is not None and (errors.baseline is not None or self.mesh.solid is not self.mesh):
-            # The finer mesh is there for the objects. For a uniform body, the two must agree.
-            sigma, contacts, _ = predictor.body(predictor.start[None])
-            shift = np.subtract(*(
-                each.evaluate(np.full((1, len(mesh.cells)), np.median(sigma)), contacts)
-                for each, mesh in ((self.accurate, self.mesh), (solver, sharp[0]))
-            ))  # fmt: skip
-
-        def resistance(theta: Array) -> Array:
-            sigma, contacts, scale = predictor.body(np.atleast_2d(theta))
-            own = np.atleast_2d(theta)[:, : predictor.prior.size]
-            cells = (to_cells @ sigma.T).T if sharp is None else sharp[1](own)
-            packed = scale * (solver.evaluate(cells, contacts) + shift)
-            return packed.reshape(*theta.shape[:-1], -1)
-
-        return resistance
-
-
-def _covering_the_mesh(
-    predictor: Predictor, theta: Array, errors: Errors, accurate: Callable[[Array], Array]
-) -> Errors:
-    """A coarse mesh errs differently for each field that the readings allow, beyond correction."""
-    if errors.model_error is None or "network" in errors.model_error.floors:
-        return errors
-    packed = predictor.resistance(predictor.body(theta[None]))[0]
-    first = replace(errors, model_error=errors.model_error.around(packed))
-    posterior = Posterior(predictor, first.likelihood(0 * packed))
-    positions = laplace_positions(posterior, theta, np.random.default_rng(0), _MESH_DRAWS)
-    draws = predictor.box.parameters(positions)
-    gaps = accurate(draws) - predictor.resistance(predictor.body(draws))
-    scatter = (gaps - gaps.mean(axis=0)) * np.sqrt(len(gaps) / (len(gaps) - 1))
-    return replace(errors, model_error=errors.model_error.covering(packed, scatter))
-
-
-@lru_cache(maxsize=1)
-def _finer_solver(mesh: Mesh) -> ResistanceMap:
-    return ResistanceMap(mesh, order=best_order(mesh))
+    def _accurate(self, predictor: Predictor, errors: Errors) -> Accurate:
+        return Accurate(predictor, self.mesh, self.solver, errors.baseline is not None)
 
 
 def improved_by(fit: Fit, theta: Array) -> Fit:

@@ -91,6 +91,11 @@ def _strength(signed: Array, dimension: int) -> Array:
 
 
 @inlined
+def _offset(blob: Array, places: Array, cell: int) -> tuple[float, float, float]:
+    return places[cell, 0] - blob[0], places[cell, 1] - blob[1], places[cell, 2] - blob[2]
+
+
+@inlined
 def _reach(blob: Array, x: float, y: float, z: float) -> tuple[float, float, float, float]:
     """The form times an offset, and then the squared distance."""
     u = blob[3] * x + blob[4] * y + blob[5] * z
@@ -111,11 +116,7 @@ def _paint(blobs: Array, row: Indices, places: Array, dimension: int, sigma: Arr
         blob = blobs[index]
         limit = _limit(blob, dimension)
         for cell in range(len(places)):
-            x, y, z = (
-                places[cell, 0] - blob[0],
-                places[cell, 1] - blob[1],
-                places[cell, 2] - blob[2],
-            )
+            x, y, z = _offset(blob, places, cell)
             squared = _reach(blob, x, y, z)[3]
             if squared < limit:
                 size = squared * (math.sqrt(squared) if dimension == 3 else 1.0)
@@ -131,11 +132,7 @@ def _paint_reverse(
         blob, total = blobs[index], by_blobs[index]
         limit = _limit(blob, dimension)
         for cell in range(len(places)):
-            x, y, z = (
-                places[cell, 0] - blob[0],
-                places[cell, 1] - blob[1],
-                places[cell, 2] - blob[2],
-            )
+            x, y, z = _offset(blob, places, cell)
             u, v, w, squared = _reach(blob, x, y, z)
             if not squared < limit:
                 continue

@@ -62,12 +62,7 @@ class Body(Table):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        given = {key for keys in _KEYS.values() for key in keys if getattr(self, key) is not None}
-        if given != _KEYS[self.shape]:
-            raise InputError(
-                f"a {self.shape} needs {' and '.join(sorted(_KEYS[self.shape]))}, "
-                f"found {' and '.join(sorted(given)) or 'no size'}"
-            )
+        self.require_only(_KEYS, self.shape)
         if self.size and len(self.size) != (count := 2 + (self.shape == "box")):
             raise InputError(f"the size of a {self.shape} is {count} lengths, found {self.size}")
         if self.height is None and (self.shape == "cylinder" or self.constant_along_axis):

@@ -26,11 +26,7 @@ class Region(Table):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        given = {key for keys in _KEYS.values() for key in keys if getattr(self, key) is not None}
-        if given != _KEYS[self.shape]:
-            raise InputError(
-                f"a {self.shape} takes {sorted(_KEYS[self.shape])}, found {sorted(given)}"
-            )
+        self.require_only(_KEYS, self.shape)
         if self.centre and len(self.centre) != (count := 2 + (self.shape == "sphere")):
             raise InputError(f"a {self.shape}'s centre has {count} numbers, found {self.centre}")
         return self

@@ -54,6 +54,11 @@ class Source(Table):
     keep: list[Count] | Literal["all"] = Field(default_factory=list)
 
     @property
+    def is_unsigned(self) -> bool:
+        """Whether the readings have lost their signs."""
+        return self.form == "magnitudes" or self.part == "magnitude"
+
+    @property
     def volts(self) -> float:
         """What one of the file's numbers is worth at the electrodes. An unknown gain is 1."""
         return VOLTS[self.units] / (self.gain or 1.0)

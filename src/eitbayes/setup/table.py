@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -82,6 +83,15 @@ class Table(BaseModel):
         except ValueError as error:
             raise InputError(f"{path}: expected a TOML file in UTF-8 ({error})") from error
         return cls.checked(values, str(path), path.parent)
+
+    def require_only(self, keys: Mapping[str, set[str]], shape: str) -> None:
+        """Of the `keys` of all shapes, those of `shape` must be given, and no others."""
+        given = {key for each in keys.values() for key in each if getattr(self, key) is not None}
+        if given != keys[shape]:
+            raise InputError(
+                f"a {shape} needs {' and '.join(sorted(keys[shape]))}, "
+                f"found {' and '.join(sorted(given)) or 'no size'}"
+            )
 
     def to_toml(self) -> str:
         """The text of a file that reads back as this table of tables."""

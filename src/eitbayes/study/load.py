@@ -109,7 +109,7 @@ def record(
         name, found = str(data), read_named(data, source)
     else:
         found = data if isinstance(data, Readings) else Readings(numeric_array(data, name))  # type: ignore[arg-type]
-    source = Source(exclude=source.exclude, keep=source.keep) if found.plain else source
+    source = _source_of(found, source)
     own = given or found.protocol
     if own is None and found.currents is not None:
         own = named_protocol(found.currents.shape[1], found.currents, keep_driven=True)
@@ -118,8 +118,7 @@ def record(
         check_electrode_count(mesh, protocol)
     except InputError as error:
         raise InputError(f"{name} does not match the set-up: {error}") from None
-    form = found.form or source.form
-    stored, frames = _frames(found, name, form, protocol, None if own else mesh)
+    stored, frames = _frames(found, name, source.form, protocol, None if own else mesh)
     count, asked = len(frames), source.frames
     frames = frames[select(None if asked == "all" else asked, count, "frames")]
     real = _real(frames, source.part)
@@ -128,17 +127,16 @@ def record(
     used = slice(1) if changing else slice(None)
     mean, variance = average(real[used])
     _require_signal(mean, name)
-    magnitudes = form == "magnitudes" or source.part == "magnitude"
     unknown_current = own is None and setup and setup.protocol and setup.protocol.current is None
     units = "S" if setup and setup.body.depth is None else "S/m"
     if unknown_current or source.gain is None or not found.gain_known:
         units = "relative"
     open_phase = np.iscomplexobj(frames) and source.part is None
-    rearrangeable = own is None and form != "electrode voltages"
+    rearrangeable = own is None and source.form != "electrode voltages"
     return Recording(
-        np.abs(mean * source.volts) if magnitudes else mean * source.volts,
+        _in_volts(mean, source),
         protocol, mesh, units, setup, name, found.notes,
-        frames=count, averaged=len(real[used]), changing=changing, magnitudes=magnitudes,
+        frames=count, averaged=len(real[used]), changing=changing, magnitudes=source.is_unsigned,
         variance=None if variance is None else variance * source.volts**2,
         phasors=average(frames[used]).value if open_phase else None,
         as_stored=_real(first_frames(stored)[None], source.part)[0] if rearrangeable else None,
@@ -147,10 +145,18 @@ def record(
 
 def voltages_of(found: Readings, name: str, source: Source, protocol: Protocol) -> Array:
     """All the frames (frame, patterns, readings), in V."""
-    source = Source() if found.plain else source
-    form = found.form or source.form
-    voltages = _real(_frames(found, name, form, protocol)[1], source.part) * source.volts
-    return np.abs(voltages) if form == "magnitudes" or source.part == "magnitude" else voltages
+    source = _source_of(found, source)
+    return _in_volts(_real(_frames(found, name, source.form, protocol)[1], source.part), source)
+
+
+def _source_of(found: Readings, source: Source) -> Source:
+    """[data], where it applies, and what the file says of itself."""
+    source = Source(exclude=source.exclude, keep=source.keep) if found.plain else source
+    return source.model_copy(update={"form": found.form or source.form})
+
+
+def _in_volts(values: Array, source: Source) -> Array:
+    return np.abs(values * source.volts) if source.is_unsigned else values * source.volts
 
 
 def _require_signal(voltages: Values, name: str) -> None:

@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from importlib.metadata import version
@@ -81,14 +81,15 @@ class _Cores:
 
     def run(self, task: Callable[[], Any]) -> Any:
         while not self._here.acquire(blocking=False):
-            if (pool := processes.ready_pool()) is None:
+            try:
+                if pool := processes.ready_pool():
+                    return self._remote(pool).run(task)
                 time.sleep(_STARTING_POLL)
-                continue
-            # A user's prior may not pickle. Any real error is raised again below.
-            with suppress(Exception):
-                return self._remote(pool).run(task)
-            self._here.acquire()
-            break
+            except Exception as error:  # A user's prior may not pickle. A real error comes again.
+                if isinstance(error, BrokenExecutor):
+                    processes.stop()
+                self._here.acquire()
+                break
         try:
             return task()
         finally:
