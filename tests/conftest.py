@@ -1,3 +1,5 @@
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -5,7 +7,11 @@ from hypothesis import settings
 from tanks import PHANTOM, SETUP, SETUP_TEXT
 
 import eitbayes as eb
+from eitbayes.cores import core_count
+from eitbayes.study import processes
 
+# The tests share the cores among themselves. Those of the workers ask for more.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -17,6 +23,22 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data are absent")
     return folder
+
+
+@pytest.fixture
+def on_two_cores(monkeypatch):
+    """A function that runs another with a local worker."""
+
+    def run(function, *arguments, **options):
+        with monkeypatch.context() as patch:
+            patch.setenv("LOKY_MAX_CPU_COUNT", "2")
+            if core_count() == 1:
+                pytest.skip("there is one core")
+            while not processes.ready_pool():
+                time.sleep(0.05)
+            return function(*arguments, **options)
+
+    return run
 
 
 @pytest.fixture(scope="session")

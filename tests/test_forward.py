@@ -140,7 +140,9 @@ def test_batches_of_any_shape_equal_a_loop(model):
     weights = np.random.default_rng(1).normal(size=(3, 7, 8, 8))
     voltages, gradients = model.voltages(sigma), model.gradient(sigma, weights)
     for at in np.ndindex(3, 7):
-        np.testing.assert_array_equal(voltages[at], model.voltages(sigma[at]))
+        np.testing.assert_array_equal(voltages[at], model.voltages([sigma[at]] * 3)[0])
+        # A field on its own is summed in another order.
+        np.testing.assert_allclose(voltages[at], model.voltages(sigma[at]), rtol=1e-12)
         np.testing.assert_allclose(gradients[at], model.gradient(sigma[at], weights[at]), rtol=1e-9)
     assert model.voltages(sigma[:0]).shape == (0, 7, 8, 8)
 

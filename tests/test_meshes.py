@@ -51,8 +51,9 @@ def test_a_mesh_from_gmsh_finds_a_ball(tmp_path, monkeypatch):
 def test_eidors_models_find_an_object(data, tmp_path, monkeypatch, file, body, centre, radius):
     monkeypatch.chdir(tmp_path)
     setup = {"body": {"shape": "mesh", "file": str(data / "eidors-structs" / file)} | body}
-    setup |= {"protocol": {"drive": "adjacent", "current": 1e-3}} if "depth" in body else {}
-    if "depth" in body:
+    if "depth" in body:  # It has 64 electrodes, and no stimulation.
+        pairs = [[first, (first + 3) % 64 + 1] for first in range(1, 65, 4)]
+        setup["protocol"] = {"drive": pairs, "measure": pairs, "current": 1e-3}
         centre = (mesh_of(as_setup(setup)).centre + centre).tolist()
     assert_found_from_the_command_line(setup, centre, radius)
 
@@ -117,7 +118,7 @@ def test_faulty_meshes_are_named(tmp_path, change, words):
 )
 def test_faulty_setups_are_named(tables, words):
     with pytest.raises(eb.InputError, match=re.escape(words)):
-        mesh_of(as_setup(TANK | tables))
+        mesh_of(as_setup(TANK | {"protocol": None} | tables))
 
 
 @pytest.mark.parametrize("kept", [0, 300, 20_000])

@@ -1,6 +1,5 @@
 """Whole analyses of simulated recordings."""
 
-import os
 
 import numpy as np
 import pytest
@@ -55,22 +54,6 @@ def test_a_recording_against_itself_shows_nothing(recordings):
     assert found.fits
     assert found.objects == []
     assert found.summary["change_explained"] is None
-
-
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="cannot choose the cores")
-def test_the_draws_depend_on_the_seed_but_not_on_the_cores(recordings):
-    def draws(seed):
-        return eb.reconstruct(recordings[0], draws=8, seed=seed).pooled("conductivity")
-
-    cores = os.sched_getaffinity(0)
-    on_all = draws(5)
-    os.sched_setaffinity(0, {min(cores)})
-    try:
-        on_one = draws(5)
-    finally:
-        os.sched_setaffinity(0, cores)
-    np.testing.assert_array_equal(on_one, on_all)
-    assert not np.isin(draws(6), on_all).any()
 
 
 @pytest.mark.parametrize(

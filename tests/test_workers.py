@@ -12,8 +12,6 @@ from tanks import SETUP, cli
 
 import eitbayes as eb
 from eitbayes import shipping
-from eitbayes.cores import core_count
-from eitbayes.study import processes
 from eitbayes.study.workers import workers
 
 
@@ -23,25 +21,11 @@ def cluster():
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as started,
         distributed.Client(started, set_as_default=False) as client,
     ):
         yield client
-
-
-@pytest.fixture
-def ready():
-    if core_count() == 1:
-        pytest.skip("there is one core")
-    while not processes.ready_pool():
-        time.sleep(0.05)
-
-
-def on_one_core(monkeypatch, function, *arguments, **options):
-    with monkeypatch.context() as patch:
-        patch.setattr("eitbayes.study.workers.core_count", lambda: 1)
-        return function(*arguments, **options)
 
 
 def test_a_worker_killed_in_mid_run_changes_no_draw(cluster, recordings, result):
@@ -77,15 +61,19 @@ def test_an_address_that_is_none_is_named(rig):
     assert (run.exit_code, "cannot connect" in run.output) == (2, True)
 
 
-def test_local_workers_take_tasks_and_raise_their_errors(ready):
+def mapped(function, values):
+    with workers() as mapper:
+        return list(mapper(function, values))
+
+
+def test_local_workers_take_tasks_and_raise_their_errors(on_two_cores):
     def task(seconds):
         time.sleep(seconds)
         return os.getpid()
 
-    with workers() as mapper:
-        assert len(set(mapper(task, [0.1] * 4))) > 1
-        with pytest.raises(ValueError, match="non-negative"):
-            list(mapper(task, [0.1, -1]))
+    assert len(set(on_two_cores(mapped, task, [0.1] * 4))) == 2
+    with pytest.raises(ValueError, match="non-negative"):
+        on_two_cores(mapped, task, [0.1, -1])
 
 
 class Large(shipping.Shared):
@@ -100,19 +88,23 @@ def test_a_worker_keeps_all_the_shared_objects_of_a_task_and_asks_for_a_lost_one
         assert shipping.perform(shipping.pack(task, lambda _, new=is_new: new))[0] == 50
 
 
-def test_a_task_that_cannot_be_sent_is_done_here(ready):
+def test_a_task_that_cannot_be_sent_is_done_here(on_two_cores):
     lock = threading.Lock()
-    with workers() as mapper:
-        found = mapper(
-            lambda seconds: (time.sleep(seconds), lock.locked(), os.getpid())[2], [0.05] * 4
-        )
-        assert set(found) == {os.getpid()}
+
+    def task(seconds):
+        with lock:
+            time.sleep(seconds)
+        return os.getpid()
+
+    assert set(on_two_cores(mapped, task, [0.05] * 4)) == {os.getpid()}
 
 
-@pytest.mark.parametrize("prior", ["anomaly", "inclusions"])
-def test_draws_do_not_depend_on_the_cores(ready, recordings, monkeypatch, prior):
-    options = {"prior": prior, "draws": 8, "chains": 12}
-    alone = on_one_core(monkeypatch, eb.reconstruct, recordings[1], **options)
-    assert (
-        eb.reconstruct(recordings[1], **options).tree["posterior"].equals(alone.tree["posterior"])
-    )
+@pytest.mark.parametrize("prior", ["smooth", "anomaly", "inclusions"])
+def test_draws_depend_on_the_seed_but_not_on_the_cores(on_two_cores, recordings, prior):
+    def draws(seed):
+        options = {"prior": prior, "draws": 8, "chains": 12, "seed": seed}
+        return eb.reconstruct(recordings[1], **options).tree["posterior"]
+
+    alone = draws(5)
+    assert on_two_cores(draws, 5).equals(alone)
+    assert prior != "smooth" or not np.isin(draws(6)["background"], alone["background"]).any()

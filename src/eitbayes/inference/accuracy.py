@@ -27,7 +27,9 @@ class Accurate:
         if self._sharp is None:
             self._to_cells = predictor.prior.basis.at(mesh.cell_centres)
             return
-        self._solver = _finer_solver(finer := self._sharp[0])
+        if (finer := self._sharp[0]) is mesh:
+            return
+        self._solver = _finer_solver(finer)
         if is_change or mesh.solid is not mesh:
             # The finer mesh is there for the objects. For a uniform body, the two must agree.
             sigma, contacts, _ = predictor.body(predictor.start[None])

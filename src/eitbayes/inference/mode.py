@@ -23,6 +23,7 @@ from eitbayes.model.predictor import Predictor
 from eitbayes.montecarlo.parallel import Mapper
 
 _MAX_ITERATIONS = 200
+_MOST_CORRECTED = 40  # iterations; on a very coarse mesh the correction can swing for ever
 _MAX_LEVEL_UPDATES, _STEPS_PER_CORRECTION = 25, 5
 _MAX_ROUNDS, _STEPS, _REMEMBERED, _SETTLED_LAYOUT = 30, 40, 3, 3.0
 # Gains in log density. A few unknowns are cheap to pin down closely.
@@ -55,7 +56,8 @@ def find_mode(
     for iteration in range(_MAX_ITERATIONS):
         packed, jacobian = predictor.linearise(theta)
         # The accurate model is costly, and its correction changes slowly.
-        if corrected := arrived or iteration % _STEPS_PER_CORRECTION == 2:
+        final = iteration >= _MOST_CORRECTED
+        if corrected := not final and (arrived or iteration % _STEPS_PER_CORRECTION == 2):
             offset = accurate_model(theta) - packed - baseline
         accurate = packed + offset + baseline
         moving, evidence_gain = max(gain, evidence_gain) > _SETTLED_EVIDENCE, 0.0
@@ -73,7 +75,7 @@ def find_mode(
             continue
         theta, gain = gauss_newton_step(posterior, theta, packed, jacobian)
         arrived = gain < tolerance and evidence_gain < _SETTLED_EVIDENCE
-        if arrived and corrected:
+        if arrived and (corrected or final):
             break
     errors = replace(errors, unresolved=_unresolved(predictor, theta, jacobian))
     if errors.unresolved is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.basis import cell_basis
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.model.blobs import Painter, ratio_of
+from eitbayes.model.blobs import Painter, SharpPainter, ratio_of
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.parameterisation import Parameterisation
 
@@ -72,11 +72,12 @@ class Anomaly(Parameterisation):
         inside = self._mesh.contains(centre)
         return bounded & inside & (radius >= self._radii[0]) & (radius <= self._radii[1])
 
-    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]] | None:
-        """In 2D, the blur alone would bias the radius by several times its error."""
-        if self._axes == 3:
-            return None
+    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
+        """The blur alone would bias the radius by several times its error."""
         sharp = copy(self)
+        if self._axes == 3:  # A finer mesh would cost too much.
+            sharp._painter = SharpPainter(self._mesh)
+            return self._mesh, sharp.conductivity
         sharp._painter = Painter(self._mesh.subdivided, sharper=1.5)
         return self._mesh.subdivided, sharp.conductivity
 

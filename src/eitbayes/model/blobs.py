@@ -14,7 +14,7 @@ from eitbayes.arrays import Array, Indices
 from eitbayes.compiled import compiled, inlined
 from eitbayes.geometry.mesh import Mesh
 
-_BLUR = {2: 0.2, 3: 0.27}  # of the larger cells' width
+_BLUR = {2: 0.2, 3: 0.22}  # of the larger cells' width
 _NO_SHARE = -20.0  # log odds
 # The columns of a blob: the centre, the quadratic form, and then these.
 _WIDTH, _LOG_ODDS, _STRENGTH = 12, 13, 14
@@ -42,7 +42,7 @@ class Painter:
             centre,
             (np.eye(3) if form is None else form).reshape(-1, 9),
         )
-        rows[:, _WIDTH] = width = d * self.blur * (radius + 2 * self.blur) ** (d - 1)
+        rows[:, _WIDTH] = width = d * self.blur * (radius + (4 - d) * self.blur) ** (d - 1)
         rows[:, _LOG_ODDS] = radius**d / width + np.log(-np.expm1(-(radius**d) / width))
         rows[:, _STRENGTH] = _strength(signed, d)
         return rows
@@ -61,6 +61,19 @@ class Painter:
         by_blobs = np.zeros_like(blobs)
         _paint_reverse(blobs, row, self._places, self.dimension, by_log, by_blobs)
         return (slopes @ by_blobs[..., None])[..., 0]
+
+
+class SharpPainter(Painter):
+    """For the same cells, each the mixture of its eight parts. It has no gradient."""
+
+    def __init__(self, mesh: Mesh):
+        super().__init__(mesh.subdivided, sharper=1.5)
+
+    def conductivity(self, blobs: Array, row: Indices, background: Array) -> Array:
+        """(batch, cell), with each blob in its `row` of the batch."""
+        parts = super().conductivity(blobs, row, np.ones(len(background)))
+        mixed = ((parts - 1) / (parts + 2)).reshape(len(parts), 8, -1).mean(axis=1)
+        return background[:, None] * (1 + 2 * mixed) / (1 - mixed)
 
 
 def differenced(

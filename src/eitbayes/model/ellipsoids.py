@@ -1,5 +1,7 @@
 """Inclusions in a 3D body: a batch of ellipsoids, with the methods of a flat `Scene`."""
 
+from copy import copy
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -8,7 +10,7 @@ from scipy.special import ndtr
 from eitbayes.arrays import Array
 from eitbayes.compiled import compiled
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.model.blobs import Painter, differenced, polarisability_of
+from eitbayes.model.blobs import Painter, SharpPainter, differenced, polarisability_of
 from eitbayes.model.outline import BAYS, PARAMETERS, SHAPE, SIZE, log_contrast
 from eitbayes.model.scene import Objects
 
@@ -36,7 +38,7 @@ class SolidStage:
     edge_error, place_error = 0.008, 0.006  # of half the body's width
 
     def __init__(self, mesh: Mesh, settings: Array):
-        self.settings, self.painter = settings, Painter(mesh)
+        self._mesh, self.settings, self.painter = mesh, settings, Painter(mesh)
         self.centre, self.half, self.unit = mesh.centre, mesh.sides_of_box / 2, mesh.width / 2
         # How far outside the body each point of a grid is, for the wall's penalty.
         self._step = mesh.width / _DEPTH_POINTS
@@ -51,6 +53,12 @@ class SolidStage:
     def scene(self, objects: Objects) -> "Ellipsoids":
         """The objects on this stage."""
         return Ellipsoids(self, objects)
+
+    def sharpened(self) -> tuple[Mesh, "SolidStage"]:
+        """The same mesh, since a finer one would cost too much, with hardly any blur."""
+        sharp = copy(self)
+        sharp.painter = SharpPainter(self._mesh)
+        return self._mesh, sharp
 
     def beyond(self, points: Array) -> Array:
         """How far points (..., 3) lie outside the body, in m. It is negative within."""

@@ -17,7 +17,7 @@ from eitbayes.model.ellipsoids import ODD_IN_Z, Ellipsoids, SolidStage
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.outline import CONTRAST, PARAMETERS, SIZE
 from eitbayes.model.parameterisation import Parameterisation
-from eitbayes.model.scene import POINTS, Objects, Scene, Stage
+from eitbayes.model.scene import Objects, Scene, Stage
 
 SLOTS = 8
 SLOT = 1 + PARAMETERS
@@ -102,12 +102,10 @@ class Inclusions(Parameterisation):
         curvature[kinds, kinds] = _FIXED
         return curvature
 
-    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]] | None:
-        """In 2D, the same objects on cells of half the width."""
-        if self._mesh.dimension == 3:
-            return None
-        sharp, mesh = copy(self), self._mesh.subdivided
-        sharp._stage = Stage(mesh, self._settings, 3 * POINTS)
+    def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
+        """The same objects, with sharper edges."""
+        sharp = copy(self)
+        mesh, sharp._stage = self._stage.sharpened()
         return mesh, sharp.conductivity
 
     def mesh_error(self, theta: Array) -> Array:

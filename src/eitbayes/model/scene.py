@@ -45,6 +45,10 @@ class Stage:
         """The objects on this stage."""
         return Scene(self, objects)
 
+    def sharpened(self) -> tuple[Mesh, "Stage"]:
+        """A mesh with cells of half the width, and its stage."""
+        return self.mesh.subdivided, Stage(self.mesh.subdivided, self.settings, 3 * POINTS)
+
     @cached_property
     def wall(self) -> Array:
         """The boundary, traced like an outline."""

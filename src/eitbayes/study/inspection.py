@@ -23,7 +23,7 @@ from eitbayes.setup.source import Source
 _UNIFORM, _NOISE_EXPLAINS = 0.02, 4.0  # a median loss, and times the breach of reciprocity
 # Log contrasts: of most of a tank that the model fits, and of a plain object. Then a share.
 _EVEN, _PLAIN, _GONE = 0.2, 0.7, 0.35
-_LEAST_DISTORTION = 0.05
+_DISTORTION = (0.05, 0.12)  # of a change that is measured as a ratio
 
 
 class Inspection:
@@ -66,7 +66,8 @@ class Inspection:
         least = np.sum(known, axis=0)[self.present] if known and not self.pairing.ratio else 0.0
         fitter = self._fitter(self._uniform_source, self.present, least)
         if self.pairing.ratio:  # A ratio hides the wrong geometry, but not its wrong sensitivities.
-            fitter.distortion = _LEAST_DISTORTION + self._uniform_source.unevenness
+            least_share, most_share = _DISTORTION
+            fitter.distortion = min(least_share + self._uniform_source.unevenness, most_share)
         return fitter
 
     def uniform_body(self) -> Fit:

@@ -1,5 +1,6 @@
 """The worker processes on this machine, which outlast a run so that the next starts at once."""
 
+import atexit
 import gc
 import os
 import signal
@@ -31,6 +32,7 @@ def ready_pool(*modules: str) -> Executor | None:
                 core_count() - 1, timeout=_IDLE_SECONDS, env=_ENVIRONMENT, initializer=_begin,
                 initargs=(os.getpid(), modules),
             )  # fmt: skip
+            atexit.register(stop)  # before Loky's modules are torn down
             _pools[os.getpid()] = pool, pool.submit(_settle)
     pool, ready = _pools.get(os.getpid(), (None, Future()))
     return pool if ready.done() else None
