@@ -1,6 +1,5 @@
 """Whole analyses of simulated recordings."""
 
-
 import numpy as np
 import pytest
 from tanks import OBJECTS, PHANTOM, SETUP, assert_objects, changed

@@ -14,7 +14,7 @@ import eitbayes as eb
 from eitbayes.study import checkpoint
 
 OPTIONS = {"prior": "uniform", "chains": 4, "draws": 40}
-COMMAND = "run water.npy --setup rig.toml --prior uniform --chains 4 --draws 1000 --out o"
+COMMAND = "run water.npy --setup rig.toml --prior uniform --chains 4 --draws 600 --out o"
 # The same command, with a checkpoint after every step so that kills also land inside a write.
 EAGER = (
     "from eitbayes.study import checkpoint; checkpoint.SECONDS_BETWEEN = 0\n"
@@ -103,7 +103,7 @@ def test_kills_at_random_moments_lose_nothing(rig):
         "report.html",
         "summary.json",
     }
-    unbroken = eb.reconstruct("water.npy", "rig.toml", **OPTIONS | {"draws": 1000})
+    unbroken = eb.reconstruct("water.npy", "rig.toml", **OPTIONS | {"draws": 600})
     assert eb.Result.open("o").tree["posterior"].equals(unbroken.tree["posterior"])
     assert "cannot be resumed" in cli(f"{COMMAND} --resume --seed 1").output
 

@@ -61,7 +61,7 @@ def pack(task: Callable[[], Any], is_new: Callable[[str], bool]) -> bytes:
 
 def perform(packed: bytes) -> Any:
     """On a worker: the task's answer for `unpack`, or the `Unknown` that stands in its way."""
-    _NEEDED.set(needed := {})
+    _NEEDED.set(needed := dict[str, Shared]())
     try:
         task = pickle.loads(packed)
     except Unknown as unknown:

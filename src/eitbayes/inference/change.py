@@ -56,7 +56,11 @@ class Change:
         noise = GaussianNoise((_LEAST_NOISE * np.hypot(uniform, rms(uniform) / 10)) ** 2)
         change = cls(predictor, modes, modes.shape[1], readout, reference, uniform, contacts, noise)
         uneven = change.share_of(change.compressed(reference) - change.compressed(fitted))
-        return change._with_moving_wall() if min(uneven, change.misfit) > _TANK_MISFIT else change
+        return (
+            change._with_moving_wall()
+            if min(float(uneven), change.misfit) > _TANK_MISFIT
+            else change
+        )
 
     def under(self, field: type[LogGaussianField]) -> Self:
         """The same readings and modes, for another kind of field."""

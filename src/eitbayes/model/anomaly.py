@@ -16,8 +16,8 @@ DEFAULT_MAX_RADIUS = 0.3  # of the body's width
 # From a ratio of about 1.2 to one of 1000.
 _POLARISABILITIES = (0.09, 0.998)
 _FIRST = 0.1  # the polarisability to start from
-# By dimension: in blurs, as a share of the strength, and of p.
-_MESH_ERROR = {2: (0.06, 0.004, 0.015), 3: (0.1, 0.02, 0.05)}
+# By dimension: of the centre and of the strength in blurs, as a share of the strength, and of p.
+_MESH_ERROR = {2: (0.06, 0.0, 0.004, 0.015), 3: (0.1, 0.1, 0.02, 0.05)}
 _STEP = 1e-7  # of a parameter's range
 
 
@@ -83,8 +83,8 @@ class Anomaly(Parameterisation):
 
     def mesh_error(self, theta: Array) -> Array:
         """What remains after any correction."""
-        place, strength, polarisability = _MESH_ERROR[self._axes]
-        others = [strength * abs(theta[self._axes]), polarisability, 0.0]
+        place, edge, share, polarisability = _MESH_ERROR[self._axes]
+        others = [edge * self._painter.blur + share * abs(theta[self._axes]), polarisability, 0.0]
         return np.array([place * self._painter.blur] * self._axes + others)[: len(theta)]
 
     def describe(self, theta: Array) -> dict[str, Array]:

@@ -107,10 +107,9 @@ def _checks(analysis: Analysis, theta: Array, seed: int) -> xr.Dataset:
     overall, by_electrode = predictive_p_values(analysis.fit, theta, rng)
     found = xr.Dataset({"p_value": overall, "electrode_p_value": ("electrode", by_electrode)})
     with suppress(SamplingError):  # A prior that cannot be sampled has no spread to compare with.
-        found["narrowing"] = (
-            ("row", "column"),
-            narrowing(analysis.fit, theta, analysis.quantities.probes, rng),
-        )
+        image = narrowing(analysis.fit, theta, analysis.quantities.probes, rng)
+        if not np.isnan(image).all():  # A uniform body has none either.
+            found["narrowing"] = (("row", "column"), image)
     return found
 
 
