@@ -131,6 +131,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("groups", nargs="*")
     parser.add_argument("--prior")
+    parser.add_argument("--method", default="mcmc")
     options = parser.parse_args()
     groups = cases(options.data)
     for group in options.groups or groups:
@@ -143,12 +144,14 @@ def main():
                     setup,
                     "--out",
                     out,
+                    "--method",
+                    options.method,
                     *["--prior", options.prior] * bool(options.prior),
                     *["--reference", empty] * bool(empty),
                 )
                 summary = json.loads(Path(out, "summary.json").read_text())
                 found = compare(summary["objects"], truth)
-                if "act5" in file.parts:
+                if "act5" in file.parts and options.method != "map":
                     found += f"; background {eb.Result.open(out).pooled('background').mean():.4f}"
                 if "act3" in file.parts:
                     found += "".join(tissues(eb.Result.open(out)))

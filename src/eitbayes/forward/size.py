@@ -17,8 +17,8 @@ def require_memory(mesh: Mesh, order: int) -> None:
     """Refuse, before any work is done, a mesh that this machine could not solve."""
     solid = mesh.solid
     unknowns, electrodes = len(solid.nodes) * order**solid.dimension, len(solid.electrodes)
-    # The largest front is the electrodes and a cut or two through the body. Its square, in every
-    # lane, sets the workspace. The factors are fitted to measured peaks.
+    # Assembly grows with the cells, and the sweeps with the square of the largest front: the
+    # electrodes and a cut or two through the body. The factors are rough, and err on the high side.
     front = 2 * unknowns ** (1 - 1 / solid.dimension) + 2 * electrodes
     needed = 3000 * order * len(solid.cells) * solid.dimension / 2 + 250 * front**2
     if needed > (total := psutil.virtual_memory().total):
