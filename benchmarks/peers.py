@@ -125,15 +125,13 @@ def gradient(recording, reference):
 
 def against_pyeit(mesh):
     protocol, sigma = eb.named_protocol(len(mesh.electrodes)), np.ones(len(mesh.cells))
-    model, peer = eb.ForwardModel(mesh, protocol, CONTACT), EITForward(*pyeit_model(mesh, protocol))
+    # Poor contacts shunt no current, as pyEIT's point electrodes shunt none.
+    model, peer = eb.ForwardModel(mesh, protocol, 1.0), EITForward(*pyeit_model(mesh, protocol))
     taken, inner = ~protocol.missing, np.linalg.norm(mesh.cell_centres, axis=1) < 0.3 * mesh.width
     # Point electrodes differ from real ones, most of all near the wall. pyEIT's sign is opposite.
     agree(mesh.depth * model.voltages(sigma)[taken], peer.solve_eit(sigma), 0.15)
-    agree(
-        mesh.depth * model.jacobian(sigma)[taken][:, inner],
-        -peer.compute_jac(sigma)[0][:, inner],
-        0.1,
-    )
+    ours = mesh.depth * model.jacobian(sigma)[taken][:, inner]
+    assert np.linalg.norm(ours + peer.compute_jac(sigma)[0][:, inner]) < 0.1 * np.linalg.norm(ours)
     functions = model.voltages, peer.solve_eit, model.jacobian, peer.compute_jac
     seconds = alternate({key: lambda f=f: f(sigma) for key, f in enumerate(functions)}, 3)
     show("voltages alone", seconds[0], "pyEIT", seconds[1])
@@ -165,10 +163,8 @@ def images(options):
 
         def peer(model=pyeit_model(mesh, protocol), data=data, water=water):  # noqa: B008
             solver = JAC(*model)
-            solver.setup(p=0.5, lamb=0.01, method="kotre", jac_normalized=True)
-            return solver.solve(
-                data * np.sign(solver.v0), water * np.sign(solver.v0), normalize=True
-            )
+            solver.setup(p=0.5, lamb=0.01, method="kotre")
+            return solver.solve(data, water)
 
         def ours(mesh=mesh, recording=recording, reference=reference):
             result = eb.reconstruct(recording, reference=reference, method="map")
