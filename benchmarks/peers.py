@@ -55,7 +55,7 @@ def show(what, ours, peer, theirs):
     )
 
 
-def agree(ours, theirs, within=1e-8):
+def agree(ours, theirs, within=1e-9):
     ours, theirs = np.ravel(ours), np.ravel(theirs)
     assert np.nanmax(np.abs(ours - theirs)) < within * np.nanmax(np.abs(ours))
 

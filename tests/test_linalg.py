@@ -46,6 +46,8 @@ def test_complement_and_derivatives_match_dense_algebra(seed, size, density, kep
     values, pullback = kernel.with_pullback(parameters)
     np.testing.assert_allclose(values, complements, atol=1e-10)
     np.testing.assert_allclose(kernel.evaluate(parameters), complements, atol=1e-10)
+    # A batch of under three is solved without lanes, which sums in another order.
+    np.testing.assert_array_equal(kernel.evaluate(np.tile(parameters, (3, 1)))[:batch], values)
     gradients = np.einsum("bpi,bi->bp", jacobians, seeds)
     np.testing.assert_allclose(pullback(seeds), gradients, atol=1e-10)
     jacobian = kernel.with_jacobian(parameters[0])[1]
