@@ -11,7 +11,7 @@ _GRADING = (0.03, 0.12)  # in widths: the wanted edges at the electrodes, and fr
 _LEAST_QUALITY = 0.12  # of a regular simplex's; or else no worse than before
 # Shares that one collapse may change: of the volume round a node, and of an electrode's area.
 _VOLUME_CHANGE, _AREA_CHANGE = 0.04, 0.08
-_SHORTEST_SHARE, _MOST_PASSES = 0.25, 60
+_SHORTEST_SHARE, _MOST_PASSES = 0.5, 60
 
 
 def collapsed(
@@ -33,7 +33,7 @@ def collapsed(
             break
         to = _candidates(nodes, cells, size, rng)
         to = _independent(np.where(_sound(nodes, cells, to), to, -1), cells, spare, rng)
-        to = _keeping_electrodes(nodes, cells, facets, owner, areas, to)
+        to = _keeping_electrodes(nodes, facets, owner, areas, to)
         cells, facets = _moved(cells, to), _moved(facets, to)
         cells, owner, facets = cells[_whole(cells)], owner[_whole(facets)], facets[_whole(facets)]
     used, index = np.unique(cells, return_inverse=True)
@@ -50,7 +50,7 @@ def _candidates(nodes: Array, cells: Indices, size: Array, rng: np.random.Genera
     length *= rng.uniform(1, 1.6, len(length))
     order = np.lexsort((length, start))
     best = order[np.unique(start[order], return_index=True)[1]]
-    best = best[length[best] <= np.quantile(length[best], 2 * _SHORTEST_SHARE)]
+    best = best[length[best] <= np.quantile(length[best], _SHORTEST_SHARE)]
     to = np.full(len(nodes), -1)
     to[start[best]] = end[best]
     return to
@@ -81,7 +81,7 @@ def _independent(to: Indices, cells: Indices, most: int, rng: np.random.Generato
 
 
 def _keeping_electrodes(
-    nodes: Array, cells: Indices, facets: Indices, owner: Indices, areas: Array, to: Indices
+    nodes: Array, facets: Indices, owner: Indices, areas: Array, to: Indices
 ) -> Indices:
     """Without the collapses that would take a node off its electrode, or resize that."""
     to, after = to.copy(), _moved(facets, to)

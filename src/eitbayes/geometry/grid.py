@@ -48,17 +48,17 @@ class Slices:
     """How a picture shows a 3D body: nine level slices side by side, the highest first."""
 
     def __init__(self, mesh: Mesh):
-        self._centre, self._reach = mesh.centre[:2], _IN_SIGHT * mesh.width
+        centre, reach = mesh.centre[:2], _IN_SIGHT * mesh.width
         self.pitch = (1 + 2 * _SLICE_MARGIN) * mesh.sides_of_box[:2].max()
         self.side = _SLICES_ACROSS * self.pitch
         # Far from the electrodes, a long body holds nothing to see.
-        seen = np.sort(mesh.electrode_centres[:, 2])[[0, -1]] + [-self._reach, self._reach]
+        seen = np.sort(mesh.electrode_centres[:, 2])[[0, -1]] + [-reach, reach]
         low, high = np.clip(seen, *(mesh.centre[2] + mesh.sides_of_box[2] * np.array([-0.5, 0.5])))
         count = _SLICES_ACROSS**2
         self.heights = high - (high - low) * (np.arange(count) + 0.5) / count
         row, column = np.divmod(np.arange(count), _SLICES_ACROSS)
         middles = self.pitch * (np.column_stack([column, -row]) + np.array([0.5, -0.5]))
-        self.shifts = middles + np.array([0, self.side]) - self._centre  # (slice, 2)
+        self.shifts = middles + np.array([0, self.side]) - centre  # (slice, 2)
 
     def nearest(self, points: Array) -> Array:
         """The slice (...) of points (..., 3)."""
