@@ -28,7 +28,7 @@ from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.readout import Readout
 from eitbayes.montecarlo import diagnose
-from eitbayes.setup.prior import PriorSettings
+from eitbayes.priors.kinds import PriorSettings
 
 PRIORS = {
     "smooth": {"length": 0.06, "contrast": 1.8, "spacing": 0.03, "background": 1.0},

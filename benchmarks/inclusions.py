@@ -23,11 +23,11 @@ from scipy.spatial.distance import cdist
 
 import eitbayes as eb
 from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.outlines import moments
 from eitbayes.geometry.polygon import inside_polygon
-from eitbayes.results.inclusions import inclusion_objects
-from eitbayes.results.outlines import moments
+from eitbayes.priors.inclusions.matching import inclusion_objects
 from eitbayes.setup.builtin import BUILT_IN
-from eitbayes.study.rig import as_setup, protocol_of
+from eitbayes.study.setups import as_setup, protocol_of
 from eitbayes.study.simulate import measured, on_cells
 
 KIT4 = BUILT_IN["kit4"]

@@ -25,10 +25,10 @@ import eitbayes as eb
 from eitbayes import montecarlo as mc
 from eitbayes.cores import core_count
 from eitbayes.montecarlo.hmc import Guide
+from eitbayes.parallel import processes
+from eitbayes.parallel.resources import resources
 from eitbayes.progress import silent
-from eitbayes.study import processes
-from eitbayes.study.resources import resources
-from eitbayes.study.rig import as_setup
+from eitbayes.study.setups import as_setup
 
 CONTACT, MODES = 1e-3, ("simplicial", "supernodal")
 CYLINDER = {

@@ -21,8 +21,8 @@ import eitbayes as eb
 from eitbayes.cores import core_count
 from eitbayes.inference.quantities import monitored
 from eitbayes.inference.samplers import Budget, hamiltonian
+from eitbayes.parallel.resources import resources
 from eitbayes.progress import silent
-from eitbayes.study.resources import resources
 
 ENOUGH = 1000
 TUNE = 300  # nutpie's own default

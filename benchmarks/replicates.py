@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from eitbayes.parallel.resources import resources
 from eitbayes.progress import silent
-from eitbayes.study.resources import resources
 
 
 def add_options(parser):

@@ -25,7 +25,7 @@ from timing import eitbayes
 import eitbayes as eb
 from eitbayes.forward.size import best_order
 from eitbayes.geometry.grid import Grid
-from eitbayes.study.rig import as_setup, protocol_of
+from eitbayes.study.setups import as_setup, protocol_of
 from eitbayes.study.simulate import measured, on_cells
 
 RIG = {

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from timing import eitbayes
 
 import eitbayes as eb
-from eitbayes.study.rig import as_setup
+from eitbayes.study.setups import as_setup
 
 PHANTOM = """background = 0.1
 [[shapes]]

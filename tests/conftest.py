@@ -8,7 +8,7 @@ from tanks import PHANTOM, SETUP, SETUP_TEXT
 
 import eitbayes as eb
 from eitbayes.cores import core_count
-from eitbayes.study import processes
+from eitbayes.parallel import processes
 
 # The tests share the cores among themselves. Those of the workers ask for more.
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"

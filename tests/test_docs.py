@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from tanks import assert_objects, cli
 
 import eitbayes as eb
-from eitbayes.study.rig import as_setup, mesh_of
+from eitbayes.study.setups import as_setup, mesh_of
 
 ROOT = Path(__file__).parents[1]
 

@@ -13,18 +13,18 @@ from scipy.special import softmax
 from tanks import OBJECTS, PHANTOM, SETUP, assert_objects
 
 import eitbayes as eb
+from eitbayes.geometry.outlines import bands, covered, moments
 from eitbayes.geometry.polygon import inside_polygon
-from eitbayes.inference import jumps
-from eitbayes.inference.atlas import Atlas, chart
-from eitbayes.inference.layout import settle, with_objects
 from eitbayes.inference.prior_draws import draw_prior
 from eitbayes.inference.quantities import monitored
-from eitbayes.model.inclusions import PRESENT, Inclusions, objects_of, slots_of
-from eitbayes.model.outline import BAYS
 from eitbayes.montecarlo import diagnose
-from eitbayes.results.inclusions import inclusion_objects
-from eitbayes.results.outlines import bands, covered, moments
-from eitbayes.study.rig import as_setup
+from eitbayes.priors.inclusions import reversible_jump as jumps
+from eitbayes.priors.inclusions.atlas import Atlas, chart
+from eitbayes.priors.inclusions.conformal import BAYS
+from eitbayes.priors.inclusions.layout import settle, with_objects
+from eitbayes.priors.inclusions.matching import inclusion_objects
+from eitbayes.priors.inclusions.slots import PRESENT, Inclusions, objects_of, slots_of
+from eitbayes.study.setups import as_setup
 
 MESH = eb.disc_mesh(0.1, 45.0 * np.arange(8), 0.03, depth=0.05, refinement=0.5)
 PROTOCOL = eb.named_protocol(8, current=1e-3)

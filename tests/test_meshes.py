@@ -11,7 +11,7 @@ import pytest
 from tanks import assert_objects, changed, cli
 
 import eitbayes as eb
-from eitbayes.study.rig import as_setup, mesh_of
+from eitbayes.study.setups import as_setup, mesh_of
 
 GMSH = Path(__file__).parent / "meshes" / "tank.msh"  # written by Gmsh 4.15, from tank.geo
 TANK = {

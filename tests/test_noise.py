@@ -7,11 +7,11 @@ from tanks import PHANTOM
 
 import eitbayes as eb
 from eitbayes.arrays import rms
-from eitbayes.inference.instrument import estimate_instrument
 from eitbayes.linalg.packed import triangle
 from eitbayes.model.likelihood import GaussianLikelihood
 from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.readout import Readout
+from eitbayes.rig.electronics import estimate_instrument
 
 PROTOCOLS = {
     "adjacent": eb.named_protocol(8, current=1e-3),

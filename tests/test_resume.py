@@ -11,13 +11,13 @@ import pytest
 from tanks import SETUP, cli
 
 import eitbayes as eb
-from eitbayes.study import checkpoint
+from eitbayes.parallel import checkpoint
 
 OPTIONS = {"prior": "uniform", "chains": 4, "draws": 40}
 COMMAND = "run water.npy --setup rig.toml --prior uniform --chains 4 --draws 600 --out o"
 # The same command, with a checkpoint after every step so that kills also land inside a write.
 EAGER = (
-    "from eitbayes.study import checkpoint; checkpoint.SECONDS_BETWEEN = 0\n"
+    "from eitbayes.parallel import checkpoint; checkpoint.SECONDS_BETWEEN = 0\n"
     "from eitbayes.cli.main import app; app()"
 )
 
@@ -112,7 +112,7 @@ def test_a_series_keeps_the_frames_that_it_redid(recordings, tmp_path, monkeypat
     frames = np.array([each.voltages for each in recordings])
     first = eb.series(frames, SETUP, 2, checkpoint=tmp_path)
     assert first.summary["frames"]["nonlinear"] == 1
-    monkeypatch.setattr("eitbayes.inference.series.frame_mode", None)
+    monkeypatch.setattr("eitbayes.timeseries.solver.frame_mode", None)
     assert (
         eb.series(frames, SETUP, 2, checkpoint=tmp_path).tree["frames"].equals(first.tree["frames"])
     )

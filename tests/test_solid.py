@@ -15,11 +15,11 @@ from scipy.io import savemat
 from tanks import assert_objects, changed, cli
 
 import eitbayes as eb
-from eitbayes.model.inclusions import slots_of
+from eitbayes.geometry.outlines import covered, moments
 from eitbayes.model.prior_check import check_prior
-from eitbayes.results.outlines import covered, moments
-from eitbayes.setup.prior import PriorSettings
-from eitbayes.study.rig import as_setup, mesh_of
+from eitbayes.priors.inclusions.slots import slots_of
+from eitbayes.priors.kinds import PriorSettings
+from eitbayes.study.setups import as_setup, mesh_of
 
 RINGS = {"count": 16, "width": 0.02, "rings": [0.04, 0.08], "first_angle": 0}
 TANK = {

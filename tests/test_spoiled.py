@@ -8,7 +8,7 @@ import pytest
 from tanks import PHANTOM, SETUP, assert_objects, changed
 
 import eitbayes as eb
-from eitbayes.inference.uniform import involving
+from eitbayes.screening.uniform_body import involving
 from eitbayes.setup.builtin import BUILT_IN
 
 KIT4_ADJACENT = BUILT_IN["kit4"] | {"protocol": {"drive": "adjacent", "current": 1.414e-3}}

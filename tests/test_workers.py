@@ -12,7 +12,7 @@ from tanks import SETUP, cli
 
 import eitbayes as eb
 from eitbayes import shipping
-from eitbayes.study.workers import workers
+from eitbayes.parallel.workers import workers
 
 
 @pytest.fixture(scope="module")

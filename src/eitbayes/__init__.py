@@ -19,7 +19,7 @@ _HOMES = {
     "linear_basis": "geometry.basis",
     "Prior": "model.prior",
     "Parameterisation": "model.parameterisation",
-    **dict.fromkeys(["Coefficients", "Span"], "model.fields"),
+    **dict.fromkeys(["Coefficients", "Span"], "priors.coefficients"),
     **dict.fromkeys(
         ["AnomalySize", "Constraint", "Factor", "Penalty", "Smoothness", "bounds"], "model.factors"
     ),

@@ -5,7 +5,7 @@ import sys
 
 from eitbayes.cli.console import INTERRUPTED
 from eitbayes.cli.main import app
-from eitbayes.study import processes
+from eitbayes.parallel import processes
 
 
 def main() -> None:

@@ -1,4 +1,13 @@
-"""The exceptions that users see."""
+"""The exceptions that users see, and the advice in them."""
+
+from contextvars import ContextVar
+
+ON_COMMAND_LINE = ContextVar("whether a command, and not Python code, is calling", default=False)
+
+
+def advice(command: str, python: str) -> str:
+    """The way to say something that suits the caller: an option, or an argument."""
+    return command if ON_COMMAND_LINE.get() else python
 
 
 class EitBayesError(Exception):

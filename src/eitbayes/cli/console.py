@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from eitbayes.cores import collect_seldom
-from eitbayes.errors import EitBayesError, InputError, MisfitError
+from eitbayes.errors import ON_COMMAND_LINE, EitBayesError, InputError, MisfitError
 from eitbayes.progress import COMPILING, Progress, Status
 
 if TYPE_CHECKING:
@@ -32,11 +32,14 @@ def settle_interpreter() -> None:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn an error of ours into one message and its exit status."""
+    before = ON_COMMAND_LINE.set(True)
     try:
         yield
     except EitBayesError as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(_STATUS.get(type(error), NOT_CONVERGED)) from None
+    finally:
+        ON_COMMAND_LINE.reset(before)
 
 
 @contextmanager
@@ -72,11 +75,11 @@ def analyse(
     work: Callable[[Progress, Path], "Result | SeriesResult"],
 ) -> None:  # fmt: skip
     """Do the `work` with a progress bar and a checkpoint. Then save it, print it, and exit."""
-    from eitbayes.study.processes import ready_pool
+    from eitbayes.parallel.processes import ready_pool
 
     ready_pool("arviz_stats.base", "eitbayes.report.page")  # They start while this one imports.
     with progress_bar() as progress:
-        from eitbayes.study.checkpoint import has_checkpoint, remove_checkpoint
+        from eitbayes.parallel.checkpoint import has_checkpoint, remove_checkpoint
         from eitbayes.study.result import REPORT_FILE, prepare_folder
 
         checkpoint = prepare_folder(out, overwrite, resume)

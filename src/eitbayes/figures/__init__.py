@@ -14,7 +14,7 @@ from eitbayes.figures.maps import (
 )
 from eitbayes.figures.parameters import pairs
 from eitbayes.figures.residuals import fit, predictive_checks, residuals_by_electrode
-from eitbayes.figures.series import change, curves, tidal
+from eitbayes.figures.time_courses import change, curves, tidal
 
 __all__ = [
     "change",

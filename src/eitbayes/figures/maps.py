@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.figures.canvas import Limits, on_picture, paint
-from eitbayes.results.outlines import BANDS
+from eitbayes.geometry.outlines import BANDS
 from eitbayes.results.record import POINT_ESTIMATES, Record
 
 _TITLES = {

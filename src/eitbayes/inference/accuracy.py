@@ -9,7 +9,7 @@ from eitbayes.arrays import Array
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.forward.size import best_order
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.inference.errors import Errors
+from eitbayes.inference.error_budget import Errors
 from eitbayes.inference.starts import laplace_positions
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Predictor

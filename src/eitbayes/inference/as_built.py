@@ -11,10 +11,10 @@ from eitbayes.arrays import Array
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.tolerances import Tolerances
-from eitbayes.inference.screen import Screening
-from eitbayes.inference.uniform import floor_of
 from eitbayes.linalg.packed import unpack
 from eitbayes.model.nuisance import typical_contacts
+from eitbayes.screening.screen import Screening
+from eitbayes.screening.uniform_body import floor_of
 
 _STEPS, _NUDGE = 6, 0.1  # the second in standard deviations
 _LEAST_ERROR, _OUTLIER = 0.005, 3.0  # a share of a reading, and times the typical residual

@@ -8,8 +8,8 @@ from eitbayes.arrays import Array
 from eitbayes.model.box import Box
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.anneal import anneal
+from eitbayes.montecarlo.blocks import in_blocks
 from eitbayes.montecarlo.metric import Metric
-from eitbayes.montecarlo.parallel import in_blocks
 
 FEW_PARAMETERS = 12
 # One for each lane, so the whole search costs one solve. The last is the present point.

@@ -11,14 +11,14 @@ from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities, monitored
 from eitbayes.inference.samplers import SAMPLERS, Budget, jumping
 from eitbayes.inference.starts import laplace_positions
+from eitbayes.model.objects import Found
+from eitbayes.montecarlo.blocks import Mapper
 from eitbayes.montecarlo.diagnostics import (
     Diagnostics,
     diagnose,
     diagnose_suspects,
     diagnose_unless_hopeless,
 )
-from eitbayes.montecarlo.parallel import Mapper
-from eitbayes.results.objects import Found
 
 _HARDLY_ANY = 0.01
 _UNCONVERGED = "Sampling stopped before it had converged. Allow more time, or more draws."

@@ -7,9 +7,9 @@ from scipy.special import logsumexp
 
 from eitbayes.inference.samplers import Budget, prior_shape
 from eitbayes.model.posterior import Posterior
+from eitbayes.montecarlo.blocks import in_blocks
 from eitbayes.montecarlo.chain import LogDensity
 from eitbayes.montecarlo.integrate import Average
-from eitbayes.montecarlo.parallel import in_blocks
 from eitbayes.montecarlo.smc import tempered_smc
 from eitbayes.progress import Status
 

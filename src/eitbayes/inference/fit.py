@@ -11,20 +11,20 @@ from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference.accuracy import Accurate
 from eitbayes.inference.climb import FEW_PARAMETERS, annealed
-from eitbayes.inference.errors import Errors, StatedNoise
-from eitbayes.inference.layout import Layout, rough_draws, settle
+from eitbayes.inference.error_budget import Errors, StatedNoise
 from eitbayes.inference.mode import Mode, find_layout, find_mode
-from eitbayes.inference.search import Search, distinct
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import LEVEL_SPREAD
-from eitbayes.model.inclusions import Inclusions
 from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Body, Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
-from eitbayes.model.smooth import uniform_field
-from eitbayes.montecarlo.parallel import Mapper, in_blocks
+from eitbayes.montecarlo.blocks import Mapper, in_blocks
+from eitbayes.priors.inclusions.layout import Layout, rough_draws, settle
+from eitbayes.priors.inclusions.search import Search, distinct
+from eitbayes.priors.inclusions.slots import Inclusions
+from eitbayes.priors.smooth import uniform_field
 
 _TRIED_DRAWS, _SCATTERED = 1000, 24
 _SURVEYS, _FAR_BETTER = 3, 4.0  # the last in log evidence

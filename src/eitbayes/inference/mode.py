@@ -14,13 +14,13 @@ from eitbayes.inference.climb import (
     is_blocked,
     may_have_modes,
 )
-from eitbayes.inference.errors import Errors
-from eitbayes.inference.layout import inclusions_of, same, settle
-from eitbayes.inference.search import Search
+from eitbayes.inference.error_budget import Errors
 from eitbayes.linalg.dense import gram_matrix, whitened
 from eitbayes.model.posterior import Posterior, prior_expansion
 from eitbayes.model.predictor import Predictor
-from eitbayes.montecarlo.parallel import Mapper
+from eitbayes.montecarlo.blocks import Mapper
+from eitbayes.priors.inclusions.layout import inclusions_of, same, settle
+from eitbayes.priors.inclusions.search import Search
 
 _MAX_ITERATIONS = 200
 _MOST_CORRECTED = 40  # iterations; on a very coarse mesh the correction can swing for ever

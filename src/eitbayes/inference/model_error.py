@@ -12,11 +12,11 @@ from scipy import linalg
 from scipy.special import ndtri
 
 from eitbayes.arrays import Array
-from eitbayes.inference.instrument import Instrument
 from eitbayes.linalg.dense import gram_matrix, inverse, whitener
 from eitbayes.linalg.packed import pack_outer, unpack
 from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.readout import Readout
+from eitbayes.rig.electronics import Instrument
 
 # The least, first and greatest standard deviation of each term, as a share of what it multiplies.
 # Starting high lets the fit find the coarse picture first. The least values cover what the

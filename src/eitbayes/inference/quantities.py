@@ -4,11 +4,11 @@ import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
+from eitbayes.geometry.outlines import moments
 from eitbayes.inference.fit import Fit
+from eitbayes.model.objects import KINDS, Found, anomaly_objects, background_of, find_objects
 from eitbayes.model.prior import Prior
-from eitbayes.results.inclusions import inclusion_objects, kinds_of
-from eitbayes.results.objects import KINDS, Found, anomaly_objects, background_of, find_objects
-from eitbayes.results.outlines import moments
+from eitbayes.priors.inclusions.matching import inclusion_objects, kinds_of
 from eitbayes.results.pointwise import field_at
 from eitbayes.results.regions import Regions
 

@@ -11,18 +11,18 @@ from numpy.random import Generator
 from eitbayes import montecarlo as mc
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError, SamplingError
-from eitbayes.inference.jumps import jumping_kernel
-from eitbayes.inference.layout import Layout
 from eitbayes.inference.starts import dispersed_starts, laplace
 from eitbayes.model.posterior import Posterior, prior_expansion
+from eitbayes.montecarlo.blocks import Mapper, in_blocks
 from eitbayes.montecarlo.chain import Kernel, LogDensity, State
 from eitbayes.montecarlo.diagnostics import MIN_ESS, SUPERCHAINS, Diagnostics
 from eitbayes.montecarlo.hmc import Guide
 from eitbayes.montecarlo.importance import Weighted
-from eitbayes.montecarlo.parallel import Mapper, in_blocks
 from eitbayes.montecarlo.rejection import BoundViolatedError
 from eitbayes.montecarlo.store import NOWHERE, Store
 from eitbayes.montecarlo.warmup import WINDOWS
+from eitbayes.priors.inclusions.layout import Layout
+from eitbayes.priors.inclusions.reversible_jump import jumping_kernel
 from eitbayes.progress import Progress, Status, silent
 
 Check = Callable[[Array], Diagnostics]  # of positions (chain, draw, parameter)

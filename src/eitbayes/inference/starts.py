@@ -9,10 +9,10 @@ from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.inference.climb import best_start, may_have_modes
 from eitbayes.model.posterior import Posterior
+from eitbayes.montecarlo.blocks import Mapper
 from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.montecarlo.distributions import StudentT
 from eitbayes.montecarlo.metric import Metric
-from eitbayes.montecarlo.parallel import Mapper
 
 _ATTEMPTS = 50
 _NEGLIGIBLE = 15.0  # log density

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eitbayes.errors import InputError
-from eitbayes.inference.errors import Errors
+from eitbayes.inference.error_budget import Errors
 from eitbayes.inference.fit import Fit, Fitter
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import Factor

@@ -10,7 +10,7 @@ from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import boundary_facets
 from eitbayes.geometry.patterns import ragged_protocol
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.setup.layout import Values
+from eitbayes.setup.arrange import Values
 
 
 def is_stimulation(entry: Any) -> bool:

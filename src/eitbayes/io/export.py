@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from eitbayes.errors import InputError
+from eitbayes.geometry.outlines import BANDS, CORNERS
 from eitbayes.io.meshes import SIMPLICES
-from eitbayes.results.outlines import BANDS, CORNERS
 from eitbayes.results.record import Record
-from eitbayes.results.series import SeriesRecord
+from eitbayes.results.series_record import SeriesRecord
 from eitbayes.results.stored import Stored
 
 Writer = Callable[[Path, Any, int | None], None]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from eitbayes.errors import InputError
-from eitbayes.montecarlo.parallel import Mapper
+from eitbayes.montecarlo.blocks import Mapper
 
 
 def check_writable(paths: Iterable[Path], overwrite: bool) -> None:

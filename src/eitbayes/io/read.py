@@ -6,6 +6,7 @@ from pathlib import Path
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
+from eitbayes.io.columns import cut
 from eitbayes.io.goettingen import read_get
 from eitbayes.io.limits import check_size
 from eitbayes.io.matlab import read_matlab
@@ -13,8 +14,7 @@ from eitbayes.io.numpy_files import npy_blocks, read_npy, read_npz
 from eitbayes.io.readings import Readings
 from eitbayes.io.sciospec import is_sciospec, read_sciospec
 from eitbayes.io.tables import read_spreadsheet, read_table, table_blocks
-from eitbayes.setup.layout import Values
-from eitbayes.setup.source import Source, select
+from eitbayes.setup.source import Source
 
 TABLES: dict[str, Callable[[Path, Source], Readings]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], read_table),
@@ -52,15 +52,15 @@ def read(path: Path, source: Source) -> Readings:
             raise InputError(f"expected a name that ends in {', '.join(READERS)}")
         found = READERS[suffix](path, source)
         return (
-            found if suffix in TABLES or found.plain else found._replace(values=_cut(found, source))
+            found if suffix in TABLES or found.plain else found._replace(values=cut(found, source))
         )
 
 
 def row_blocks(path: Path, source: Source, rows: int) -> Callable[[], Iterator[Array]] | None:
     """For a large file that allows it, a function that reads it `rows` rows at a time."""
     reader = _IN_BLOCKS.get(READERS.get(path.suffix.lower()))
-    cut = source.rows or source.imaginary or (source.columns and reader is npy_blocks)
-    if reader is None or cut or not path.is_file() or path.stat().st_size < _LARGE:
+    is_cut = source.rows or source.imaginary or (source.columns and reader is npy_blocks)
+    if reader is None or is_cut or not path.is_file() or path.stat().st_size < _LARGE:
         return None
 
     def read_blocks() -> Iterator[Array]:
@@ -87,16 +87,3 @@ def reading(path: Path) -> Iterator[None]:
             f"{path}: expected a complete {path.suffix} file, but its {path.stat().st_size} bytes "
             f"are truncated, damaged or of another format ({str(error).strip()})"
         ) from error
-
-
-def _cut(found: Readings, source: Source) -> Values:
-    """The rows and columns of an array that the set-up asks for."""
-    if not (source.rows or source.columns):
-        return found.values
-    table = found.values.reshape(len(found.values), -1)
-    table = table[select(source.rows, len(table), "rows")]
-    real, imaginary = (
-        table[:, select(span, table.shape[1], "columns")]
-        for span in (source.columns, source.imaginary)
-    )
-    return real + 1j * imaginary if source.imaginary else real

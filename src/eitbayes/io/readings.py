@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.setup.layout import Values
+from eitbayes.setup.arrange import Values
 
 
 class Readings(NamedTuple):
@@ -18,3 +18,4 @@ class Readings(NamedTuple):
     alternatives: tuple[Values, ...] = ()  # `values` again, with more blanks as missing readings
     plain: bool = False  # our own file, in volts, to which [data] does not apply
     notes: tuple[str, ...] = ()
+    times: Array | None = None  # (frame,) in s, if the file has them

@@ -10,7 +10,7 @@ from eitbayes.errors import InputError
 from eitbayes.geometry.patterns import pattern_rows
 from eitbayes.io.limits import check_size
 from eitbayes.io.readings import Readings
-from eitbayes.setup.layout import Values
+from eitbayes.setup.arrange import Values
 from eitbayes.setup.source import Source
 
 # Lines of the header, from 0. The older format ends before the mode.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from eitbayes.arrays import Array, Indices
-from eitbayes.montecarlo.parallel import Mapper, in_blocks
+from eitbayes.montecarlo.blocks import Mapper, in_blocks
 
 SUPERCHAINS = 4
 MIN_ESS = 400

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices, Mask
+from eitbayes.montecarlo.blocks import Mapper, in_blocks
 from eitbayes.montecarlo.chain import (
     Info,
     LogDensity,
@@ -20,7 +21,6 @@ from eitbayes.montecarlo.chain import (
     normal_like,
 )
 from eitbayes.montecarlo.metric import Curvature, Metric, Patchwork
-from eitbayes.montecarlo.parallel import Mapper, in_blocks
 
 _CURVATURE_POINTS = 16
 _STEP_JITTER = (0.7, 1.1)

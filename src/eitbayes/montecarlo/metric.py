@@ -9,7 +9,7 @@ import numpy as np
 from eitbayes.arrays import Array, Indices
 from eitbayes.linalg.dense import inverse, whitener
 from eitbayes.linalg.tiles import Product
-from eitbayes.montecarlo.parallel import Mapper
+from eitbayes.montecarlo.blocks import Mapper
 from eitbayes.shipping import Shared
 
 Curvature = Callable[[Array], Array]  # (parameter,) -> a positive definite negative Hessian

@@ -1,7 +1,7 @@
 """A series in words, for the page and the terminal."""
 
 from eitbayes.report.text import Finding, region_lines
-from eitbayes.results.series import SeriesRecord
+from eitbayes.results.series_record import SeriesRecord
 
 
 def headline(result: SeriesRecord) -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eitbayes.results.objects import INTERVAL
+from eitbayes.model.objects import INTERVAL
 from eitbayes.results.record import POINT_ESTIMATES, Record
 from eitbayes.results.regions import QUANTITIES
 from eitbayes.results.stored import Stored

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtri, softmax
 
 from eitbayes.arrays import Array, Indices
-from eitbayes.results.objects import INTERVAL
+from eitbayes.model.objects import INTERVAL
 
 AMPLITUDES = np.geomspace(3e-4, 3.0, 41)  # standard deviations of the field's log conductivity
 # Real changes have edges, and so more of the detail that no reading sees than a smooth field has.

@@ -6,8 +6,8 @@ import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.basis import Basis
-from eitbayes.results.inclusions import inclusions_at
-from eitbayes.results.objects import INTERVAL
+from eitbayes.model.objects import INTERVAL
+from eitbayes.priors.inclusions.matching import inclusions_at
 
 _VALUES_AT_ONCE = 1_000_000
 

@@ -19,6 +19,7 @@ from eitbayes.results.pointwise import field_at, summarise_points
 from eitbayes.results.stored import Stored
 
 _PICTURE = 96  # pixels across
+_MOST_ON_A_LINE = 10_000
 POINT_ESTIMATES = {
     "map": "MAP estimate",
     "ml": "ML estimate",
@@ -65,7 +66,7 @@ class Record(Stored):
         They are (row, column), by default 256 each, or in 3D (layer, row, column), by default 48.
         """
         grid = self.grid(pixels)
-        return self._painted(grid, unconverged) | grid.axes | {"units": self.units}
+        return self._painted(grid, unconverged) | grid.axes | self._labels
 
     def pictures(self, unconverged: bool = False) -> dict[str, Array]:
         """The same images as the figures show them, which for a 3D body is in slices."""
@@ -94,6 +95,14 @@ class Record(Stored):
             classes = [values["map"] < background / factor, values["map"] > background * factor]
         labels = np.argmax([1.0 - classes[0] - classes[1], *classes], axis=0)
         return values | {"labels": labels.astype(np.uint8)}
+
+    def profile(self, start: ArrayLike, end: ArrayLike, count: int = 200) -> dict[str, Any]:
+        """The values of `at` (count,) along a line in the body, and their `distance` in m."""
+        ends = self._points(np.vstack([self._points(start), self._points(end)]))
+        if count not in range(2, _MOST_ON_A_LINE + 1):
+            raise InputError(f"count: expected 2 to {_MOST_ON_A_LINE} points, found {count}")
+        points = np.linspace(ends[0], ends[-1], count)
+        return self.at(points) | {"distance": np.linalg.norm(points - points[0], axis=1)}
 
     def draws(self, points: ArrayLike, unconverged: bool = False) -> Array:
         """The conductivity (chain, draw, P) at points (P, d) in the body, in m."""

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.compiled import vectorised
-from eitbayes.results.objects import INTERVAL
+from eitbayes.model.objects import INTERVAL
 
 QUANTITIES = ("ratio", "fraction")
 STATISTICS = ("mean", "lower", "upper")

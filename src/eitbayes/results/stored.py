@@ -1,16 +1,17 @@
 """What the results of one frame and of a series have in common."""
 
 import json
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from eitbayes.arrays import Array, finite_array
-from eitbayes.errors import InputError, MisfitError, NoAnswerError
+from eitbayes.errors import InputError, MisfitError, NoAnswerError, advice
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
@@ -65,6 +66,7 @@ class Stored:
     """`tree` is an xarray DataTree, one level deep."""
 
     _default_pixels = (256, 48)
+    caveat: str | None = None  # what every image must be marked with: see `anyway`
 
     def __init__(self, tree: xr.DataTree):
         self.tree = tree
@@ -90,6 +92,19 @@ class Stored:
     def has_answer(self) -> bool:
         """Whether the images can be trusted."""
         return self.fits and self.converged is not False
+
+    @property
+    def shows_images(self) -> bool:
+        """Whether images are given: for an answer, or `anyway`."""
+        return self.has_answer or self.caveat is not None
+
+    def anyway(self) -> Self:
+        """The same result, which gives its images even without an answer, marked by a `caveat`."""
+        shown = copy(self)
+        if not self.has_answer:
+            reason = "the run did not converge" if self.fits else "the model does not fit"
+            shown.caveat = f"Not an answer: {reason}"
+        return shown
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -120,12 +135,18 @@ class Stored:
 
     def require_answer(self, unconverged: bool = False) -> None:
         """Raise NoAnswerError unless the model fits and, if not waived, the run converged."""
+        if self.caveat:
+            return
         if not self.fits:
-            raise MisfitError("the model does not fit the readings, so there is no image")
+            raise MisfitError(
+                "the model does not fit the readings, so there is no image. To see what was "
+                f"fitted, {advice('pass --anyway', 'take result.anyway()')}"
+            )
         if self.converged is False and not unconverged:
             raise NoAnswerError(
                 "the run did not converge, so its images cannot be trusted. Run it again with a "
-                "larger --max-time, or pass --unconverged (unconverged=True) to see them anyway"
+                f"larger {advice('--max-time', 'max_time')}, or pass "
+                f"{advice('--unconverged', 'unconverged=True')} to see them anyway"
             )
 
     def grid(self, pixels: int | None = None) -> Grid:
@@ -135,6 +156,11 @@ class Stored:
         if pixels not in range(2, (most := MAX_PIXELS[self.mesh.dimension]) + 1):
             raise InputError(f"pixels: expected a whole number, 2 to {most}, found {pixels}")
         return Grid(self.mesh, pixels)
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        """The words that go with every set of images."""
+        return {"units": self.units} | ({"caveat": self.caveat} if self.caveat else {})
 
     def _points(self, points: ArrayLike) -> Array:
         places = np.atleast_2d(finite_array(points, "points"))

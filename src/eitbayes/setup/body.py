@@ -10,7 +10,7 @@ from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import MAX_ELECTRODES
 from eitbayes.setup.source import Count
-from eitbayes.setup.table import FileName, Number, Point, Positive, PositiveOrUnknown, Table
+from eitbayes.toml_table import FileName, Number, Point, Positive, PositiveOrUnknown, Table
 
 _KEYS = {
     "disc": {"radius"},

@@ -10,12 +10,12 @@ from eitbayes.forward.model import contact_impedances
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.patterns import named_protocol, quadruple_protocol
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.priors.kinds import PriorSettings
 from eitbayes.setup.body import Body, Electrodes
 from eitbayes.setup.meshing import build_mesh
-from eitbayes.setup.prior import PriorSettings
-from eitbayes.setup.regions import Phase, Regions, SeriesSettings
+from eitbayes.setup.region_tables import Phase, Regions, SeriesSettings
 from eitbayes.setup.source import ReferenceSource, Source
-from eitbayes.setup.table import (
+from eitbayes.toml_table import (
     FileName,
     Number,
     Positive,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from eitbayes.errors import InputError
-from eitbayes.setup.table import FileName, Number, Table, none_if_unknown
+from eitbayes.toml_table import FileName, Number, Table, none_if_unknown
 
 MAX_FRAMES = 1_000_000
 VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6}
@@ -51,6 +51,7 @@ class Source(Table):
     part: Literal["real", "magnitude"] | None = None
     currents: FileName | None = None
     exclude: list[Count] = Field(default_factory=list)
+    exclude_readings: list[Count | tuple[Count, Count]] = Field(default_factory=list)
     keep: list[Count] | Literal["all"] = Field(default_factory=list)
 
     @property

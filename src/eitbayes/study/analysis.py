@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import contact_impedances
-from eitbayes.inference import checks
-from eitbayes.inference.errors import StatedNoise
+from eitbayes.inference import criticism
+from eitbayes.inference.error_budget import StatedNoise
 from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities
 from eitbayes.inference.verdict import judge, too_simple
@@ -21,14 +21,14 @@ from eitbayes.model.likelihood import NoiseDensity
 from eitbayes.model.noise import Noise
 from eitbayes.model.prior import Prior
 from eitbayes.model.prior_check import check_prior
-from eitbayes.montecarlo.parallel import Mapper
-from eitbayes.setup.prior import PriorSettings
+from eitbayes.montecarlo.blocks import Mapper
+from eitbayes.parallel.checkpoint import fingerprint
+from eitbayes.priors.kinds import PriorSettings
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
-from eitbayes.study.checkpoint import fingerprint
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import ARRAY_NAMES, load_noise
-from eitbayes.study.regions import regions_on_grid
+from eitbayes.study.region_weights import regions_on_grid
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Analysis:
         makers = {
             name: partial(self._build, each, self.fit.background) for name, each in variants.items()
         }
-        return checks.sensitivity(self.fitter, self.fit, makers, self.quantities.probes)
+        return criticism.sensitivity(self.fitter, self.fit, makers, self.quantities.probes)
 
     def _fit(self, noise: NoiseLike | None) -> Fit:
         if isinstance(noise, FrozenNoise):

@@ -10,7 +10,7 @@ import xarray as xr
 
 from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
-from eitbayes.inference.checks import narrowing, predictive_p_values
+from eitbayes.inference.criticism import narrowing, predictive_p_values
 from eitbayes.inference.estimate import Estimate
 from eitbayes.inference.quantities import CONDUCTIVITIES
 from eitbayes.inference.verdict import ERROR_CEILING

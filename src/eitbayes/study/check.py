@@ -12,11 +12,11 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.inference.fit import Fit
 from eitbayes.io.output import write_files
+from eitbayes.parallel.resources import resources
 from eitbayes.progress import Progress, silent
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import Data, load_pair
-from eitbayes.study.resources import resources
-from eitbayes.study.rig import SetupLike
+from eitbayes.study.setups import SetupLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,7 +50,7 @@ class Check:
 
     def plot(self) -> "Figure":
         """The body with its numbered electrodes, and the readings against the model's."""
-        from eitbayes.figures.readings import readings_figure
+        from eitbayes.figures.checked import readings_figure
 
         return readings_figure(self.mesh, self.voltages, self.uniform)
 

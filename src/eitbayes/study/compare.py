@@ -11,7 +11,7 @@ from eitbayes.progress import Progress, Status, silent
 from eitbayes.study.analysis import PriorLike
 from eitbayes.study.load import Data
 from eitbayes.study.own_sampler import posterior
-from eitbayes.study.rig import SetupLike
+from eitbayes.study.setups import SetupLike
 
 
 class Evidence(NamedTuple):

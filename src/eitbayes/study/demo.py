@@ -3,9 +3,9 @@
 import xarray as xr
 
 from eitbayes.geometry.grid import Grid
+from eitbayes.parallel.resources import resources
 from eitbayes.progress import Progress, Status
 from eitbayes.study.reconstruct import reconstruct
-from eitbayes.study.resources import resources
 from eitbayes.study.result import Result
 from eitbayes.study.simulate import as_phantom, simulate
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.disc import disc_mesh
-from eitbayes.inference.uniform import uniform_resistances
-from eitbayes.inference.wiring import best_protocol, first_frames
-from eitbayes.setup.layout import Values
+from eitbayes.screening.uniform_body import uniform_resistances
+from eitbayes.screening.wiring import best_protocol, first_frames
+from eitbayes.setup.arrange import Values
 from eitbayes.setup.source import Source
 from eitbayes.study.load import read_named
 

@@ -13,11 +13,11 @@ from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.as_built import as_built
 from eitbayes.inference.fit import Fit, Fitter
 from eitbayes.inference.quantities import Quantities
-from eitbayes.inference.reference import enter_as_ratio, is_subtracted, pair, unpaired
-from eitbayes.inference.screen import Screening, screen
-from eitbayes.inference.uniform import uniform_resistances
 from eitbayes.model.readout import Readout
-from eitbayes.setup.prior import PriorSettings
+from eitbayes.priors.kinds import PriorSettings
+from eitbayes.screening.reference import enter_as_ratio, is_subtracted, pair, unpaired
+from eitbayes.screening.screen import Screening, screen
+from eitbayes.screening.uniform_body import uniform_resistances
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import Source
 

@@ -12,16 +12,16 @@ from eitbayes.forward.model import check_electrode_count
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.patterns import named_protocol
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.inference.frames import average, frames_change
-from eitbayes.inference.wiring import first_frames, suggest_by_count
 from eitbayes.io.read import read
 from eitbayes.io.readings import Readings
 from eitbayes.model.noise import Noise
-from eitbayes.setup.layout import Values, arrange, expectation
+from eitbayes.screening.repeats import average, frames_change
+from eitbayes.screening.wiring import first_frames, suggest_by_count
+from eitbayes.setup.arrange import Values, arrange, expectation
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
 from eitbayes.setup.source import Source, select
-from eitbayes.study.rig import SetupLike, as_setup, mesh_of, protocol_of
+from eitbayes.study.setups import SetupLike, as_setup, mesh_of, protocol_of
 
 Data = str | PathLike[str] | ArrayLike | Recording
 

@@ -8,7 +8,7 @@ from eitbayes.errors import InputError
 from eitbayes.inference.samplers import SAMPLERS
 from eitbayes.montecarlo.run import MIN_DRAWS
 from eitbayes.setup.source import Span
-from eitbayes.setup.table import Positive, Table
+from eitbayes.toml_table import Positive, Table
 
 _MAX_DRAWS = 200_000
 

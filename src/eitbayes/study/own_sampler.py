@@ -16,17 +16,17 @@ from eitbayes.inference.evidence import log_evidence
 from eitbayes.inference.quantities import pooled
 from eitbayes.inference.samplers import Budget
 from eitbayes.inference.starts import laplace, laplace_positions
+from eitbayes.montecarlo.blocks import in_blocks
 from eitbayes.montecarlo.integrate import Average
-from eitbayes.montecarlo.parallel import in_blocks
 from eitbayes.montecarlo.run import MIN_DRAWS
+from eitbayes.parallel.resources import resources
 from eitbayes.progress import Progress, silent
 from eitbayes.results.pointwise import field_at
 from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.assemble import assemble
 from eitbayes.study.load import Data, load_pair
-from eitbayes.study.resources import resources
 from eitbayes.study.result import Result
-from eitbayes.study.rig import SetupLike
+from eitbayes.study.setups import SetupLike
 
 
 class OpenPosterior:

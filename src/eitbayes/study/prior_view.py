@@ -18,7 +18,7 @@ from eitbayes.io.output import write_files
 from eitbayes.model.prior import Prior
 from eitbayes.results.pointwise import field_at
 from eitbayes.study.analysis import PriorLike, prior_settings
-from eitbayes.study.rig import SetupLike, as_setup, mesh_of
+from eitbayes.study.setups import SetupLike, as_setup, mesh_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

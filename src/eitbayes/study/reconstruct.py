@@ -14,17 +14,17 @@ from eitbayes.inference.fit import improved_by
 from eitbayes.inference.samplers import Budget, default_sampler
 from eitbayes.inference.unregularised import least_squares, maximum_likelihood
 from eitbayes.model.factors import Factor
-from eitbayes.model.inclusions import Inclusions
+from eitbayes.parallel.checkpoint import open_store
+from eitbayes.parallel.resources import resources
+from eitbayes.parallel.workers import Scheduler
+from eitbayes.priors.inclusions.slots import Inclusions
 from eitbayes.progress import Progress, Status, silent
 from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.assemble import assemble
-from eitbayes.study.checkpoint import open_store
 from eitbayes.study.load import Data, load_pair
 from eitbayes.study.options import Options
-from eitbayes.study.resources import resources
 from eitbayes.study.result import Result
-from eitbayes.study.rig import SetupLike
-from eitbayes.study.workers import Scheduler
+from eitbayes.study.setups import SetupLike
 
 _LAPLACE_DRAWS = 2000
 

@@ -16,13 +16,13 @@ from eitbayes.arrays import blocks
 from eitbayes.errors import InputError
 from eitbayes.io.export import writer_for
 from eitbayes.io.output import check_writable, write_files
+from eitbayes.parallel.checkpoint import has_checkpoint, open_store, remove_checkpoint
+from eitbayes.parallel.workers import workers
 from eitbayes.results.record import Record
 from eitbayes.results.regions import QUANTITIES, region_table
-from eitbayes.results.series import SeriesRecord
+from eitbayes.results.series_record import SeriesRecord
 from eitbayes.results.stored import RESULT_FILE, Stored, read_tree
 from eitbayes.study.analysis import FrozenNoise
-from eitbayes.study.checkpoint import has_checkpoint, open_store, remove_checkpoint
-from eitbayes.study.workers import workers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -174,13 +174,13 @@ class SeriesResult(SeriesRecord, _Saved):
 
     def plot(self) -> "Figure":
         """The regions' curves, and the tidal image."""
-        from eitbayes.figures.series import overview
+        from eitbayes.figures.time_courses import overview
 
         return overview(self)
 
     def page(self) -> str:
         """The report's HTML."""
-        from eitbayes.report.series import render
+        from eitbayes.report.series_page import render
 
         return render(self)
 

@@ -12,21 +12,21 @@ from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.inference.samplers import Budget
-from eitbayes.inference.series import SeriesSolver
+from eitbayes.parallel.checkpoint import fingerprint, open_store
+from eitbayes.parallel.resources import resources
+from eitbayes.parallel.workers import Scheduler
 from eitbayes.progress import Progress, Status, silent
-from eitbayes.results.series import Frames
-from eitbayes.setup.regions import SeriesSettings
+from eitbayes.results.series_record import Frames
+from eitbayes.setup.region_tables import SeriesSettings
 from eitbayes.study.analysis import PriorLike
-from eitbayes.study.checkpoint import fingerprint, open_store
 from eitbayes.study.load import Data
 from eitbayes.study.options import SeriesOptions
-from eitbayes.study.resources import resources
 from eitbayes.study.result import SeriesResult
-from eitbayes.study.rig import SetupLike, as_setup
 from eitbayes.study.series_assemble import assemble_series
 from eitbayes.study.series_model import SeriesModel, frame_span, reference_of
+from eitbayes.study.setups import SetupLike, as_setup
 from eitbayes.study.stream import Stream
-from eitbayes.study.workers import Scheduler
+from eitbayes.timeseries.solver import SeriesSolver
 
 Span = int | tuple[int, int]
 

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from eitbayes.arrays import Array, Indices
-from eitbayes.inference.linearised import Linearised
 from eitbayes.results.regions import QUANTITIES, STATISTICS, region_summary
-from eitbayes.results.series import SIGN, Frames, Path, SeriesRecord
+from eitbayes.results.series_record import SIGN, Frames, Path, SeriesRecord
 from eitbayes.results.stored import FORMAT_VERSION, geometry_variables
+from eitbayes.timeseries.linearised import Linearised
 
 _FRAME_AXES = {
     "coordinates": ["coordinate"],

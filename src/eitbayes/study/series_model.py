@@ -10,20 +10,20 @@ import numpy as np
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError, MisfitError
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.inference.change import Change
-from eitbayes.inference.linearised import Linearised
-from eitbayes.model.fields import LogGaussianField
 from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
+from eitbayes.priors.coefficients import LogGaussianField
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import Source
 from eitbayes.study.analysis import PriorLike, prior_settings
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import ARRAY_NAMES, Data, record, split_name
-from eitbayes.study.regions import regions_on_basis
+from eitbayes.study.region_weights import regions_on_basis
 from eitbayes.study.stream import Stream
+from eitbayes.timeseries.change import Change
+from eitbayes.timeseries.linearised import Linearised
 
 _PRIOR_KEYS = {"kind", "length", "spacing", "region", "object_factor"}
 

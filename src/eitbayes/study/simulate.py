@@ -23,9 +23,9 @@ from eitbayes.model.readout import channel_of
 from eitbayes.setup.phantom import Phantom
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import ReferenceSource, Source
-from eitbayes.setup.table import Number, Table
 from eitbayes.study.load import load
-from eitbayes.study.rig import SetupLike, as_setup, mesh_of, protocol_of
+from eitbayes.study.setups import SetupLike, as_setup, mesh_of, protocol_of
+from eitbayes.toml_table import Number, Table
 
 PhantomLike = str | PathLike[str] | Mapping[str, Any] | Phantom
 

@@ -18,7 +18,7 @@ from eitbayes.setup.recording import Recording
 from eitbayes.setup.schema import Setup
 from eitbayes.setup.source import MAX_FRAMES, Source, select
 from eitbayes.study.load import ARRAY_NAMES, Data, read_named, record, split_name, voltages_of
-from eitbayes.study.rig import mesh_of
+from eitbayes.study.setups import mesh_of
 
 BLOCK = 1000
 _PAIRS = 200

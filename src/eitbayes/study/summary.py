@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from eitbayes.geometry.outlines import BANDS
 from eitbayes.inference.estimate import Estimate
 from eitbayes.inference.quantities import pooled
-from eitbayes.results.objects import INTERVAL
-from eitbayes.results.outlines import BANDS
+from eitbayes.model.objects import INTERVAL
 from eitbayes.results.regions import QUANTITIES, region_summary, statistics
 from eitbayes.study.analysis import Analysis
 

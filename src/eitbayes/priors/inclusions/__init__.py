@@ -1,0 +1,1 @@
+"""An unknown number of objects, of free shape and contrast."""

@@ -1,0 +1,166 @@
+"""Looking for the layouts of inclusions that explain the readings."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from eitbayes.arrays import Array
+from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.polygon import ball, ball_radius
+from eitbayes.linalg.dense import whitener
+from eitbayes.model.posterior import Posterior
+from eitbayes.montecarlo.blocks import Mapper
+from eitbayes.priors.inclusions.conformal import CONTRAST, SHAPE
+from eitbayes.priors.inclusions.layout import (
+    Layout,
+    inclusions_of,
+    moving,
+    occupied,
+    same,
+    settle,
+    with_objects,
+)
+from eitbayes.priors.inclusions.slots import SLOT, SLOTS
+
+NEGLIGIBLE = 12.0  # log evidence below the best
+_STEPS, _EXPANDED = 25, 5
+_PLACES_ACROSS = (17, 10)
+_RADII = (0.03, 0.2)  # of a new object, as shares of the body's width
+_WILD = 16.0  # the squared length of a shape's parameters
+_LEAST_PROMISE = 3.0  # the log likelihood that a new object must seem to gain
+
+
+class Search:
+    """Changes one object at a time: adds, removes, splits or merges it, then climbs."""
+
+    def __init__(self, posterior: Posterior, mapper: Mapper):
+        self._mapper, self._inclusions = mapper, inclusions_of(posterior)
+        mesh = posterior.predictor.mesh
+        self._width = mesh.width
+        grid, self._axes = Grid(mesh, _PLACES_ACROSS), mesh.dimension
+        self._places = grid.points
+        self._room = KDTree(mesh.nodes[mesh.boundary].mean(axis=1)).query(self._places)[0]
+        reach = 1.3 * grid.pixel_size ** (1 / mesh.dimension)
+        near = KDTree(self._places).sparse_distance_matrix(KDTree(mesh.cell_centres), reach)
+        near = sparse.csr_array(near)
+        near.data = 1 - near.data / reach
+        # The mean over a small patch, of a density whose integral over each cell is given.
+        patches = near @ (mesh.measures(mesh.cells) / mesh.depth)
+        self._patches = sparse.diags_array(1 / np.maximum(patches, np.finfo(float).tiny)) @ near
+
+    def improve(self, posterior: Posterior, layout: Layout) -> Layout:
+        """A better neighbour of `layout` or, if there is none, itself."""
+        for starts in (partial(self._births, posterior, count=2), self._reshaped, self._deaths):
+            found = self._settled(posterior, list(starts(layout)), layout.log_evidence)
+            best = max(found, key=_evidence, default=layout)
+            if best.log_evidence > layout.log_evidence + same(best, layout):
+                return best
+        return layout
+
+    def survey(self, posterior: Posterior, layout: Layout, rng: Generator) -> list[Layout]:
+        """All the layouts that matter, best first, from the neighbours of the best ones."""
+        known, expanded = [layout], set[Layout]()
+        for _ in range(_EXPANDED):
+            if not (waiting := [each for each in known if each not in expanded]):
+                break
+            expanded.add(layout := waiting[0])
+            starts = [
+                *self._births(posterior, layout, 6), *self._reshaped(layout),
+                *self._deaths(layout), *self._shaken(layout, rng),
+            ]  # fmt: skip
+            floor = known[0].log_evidence - NEGLIGIBLE
+            known = distinct(known, self._settled(posterior, starts, floor))
+        return known
+
+    def _settled(self, posterior: Posterior, starts: list[Array], floor: float) -> list[Layout]:
+        return list(self._mapper(partial(settle, posterior, steps=_STEPS, floor=floor), starts))
+
+    def _births(self, posterior: Posterior, layout: Layout, count: int) -> Iterator[Array]:
+        """New discs where a small one would help most, if all else adapted to it."""
+        if len(layout.sites) == SLOTS:
+            return
+        theta, columns = layout.theta, moving(posterior, range(len(layout.sites)))
+        packed, jacobian, by_log = posterior.predictor.sensitivity(theta)
+        seeds = posterior.likelihood.with_gradient(packed[None])[1][0]
+        responses, weights = self._patches @ by_log, posterior.likelihood.weights
+        white, others = responses @ weights.T, weights @ jacobian[:, columns]
+        shared = whitener(np.eye(len(columns)) + others.T @ others) @ others.T @ white.T
+        slope = responses @ seeds
+        precision = np.maximum(np.sum(white**2, axis=1) - np.sum(shared**2, axis=0), 1e-12)
+        # A perfect conductor or insulator acts like about twice its size of unit log contrast.
+        centres, radii = self._inclusions.discs(occupied(theta))
+        gaps = np.linalg.norm(self._places[:, None] - centres, axis=2) - 0.8 * radii
+        room = np.minimum(self._room, gaps.min(axis=1, initial=np.inf))
+        least, most = np.multiply(_RADII, self._width)
+        radius = ball_radius(np.abs(slope) / precision / 2, self._axes)
+        radius = np.maximum(np.minimum(radius, np.minimum(room, most)), least)
+        strength = 2 * ball(radius, self._axes)
+        promise = np.where(room > least, strength * (np.abs(slope) - strength * precision / 2), 0)
+        for _ in range(count):
+            if promise[best := promise.argmax()] < _LEAST_PROMISE:
+                return
+            kind, place = np.sign(slope[best]), self._places[best]
+            new = self._inclusions.disc(kind, place, radius[best])
+            yield with_objects(theta, [*occupied(theta), new])
+            near = np.linalg.norm(self._places - place, axis=1) < radius[best] + self._width / 7
+            promise[near & (np.sign(slope) == kind)] = 0
+
+    def _deaths(self, layout: Layout) -> Iterator[Array]:
+        for index in range(len(layout.sites)):
+            yield _replaced(layout, [index], [])
+
+    def _reshaped(self, layout: Layout) -> Iterator[Array]:
+        """Each object made round if wild, mirrored in a lone ring, and halved. Pairs joined."""
+        sites, disc = layout.sites, self._inclusions.disc
+        outlines = self._inclusions.describe(layout.theta[None])["inclusion_outline"][0]
+        for index, (kind, radius, *_) in enumerate(sites):
+            centre = outlines[index].mean(axis=0)
+            if np.sum(occupied(layout.theta)[index, 1 + SHAPE :] ** 2) > _WILD:
+                yield _replaced(layout, [index], [disc(kind, centre, radius)])
+            if self._inclusions.has_mirror:
+                yield _replaced(
+                    layout, [index], [self._inclusions.mirrored(occupied(layout.theta)[index])]
+                )
+            if len(sites) < SLOTS:
+                along = np.linalg.svd(outlines[index] - centre, full_matrices=False)[2][0]
+                reach = max(0.6 * np.abs((outlines[index] - centre) @ along).max(), 0.85 * radius)
+                halves = [disc(kind, centre + s * reach * along, 0.62 * radius) for s in (-1, 1)]
+                yield _replaced(layout, [index], halves)
+        for pair in map(list, combinations(range(len(sites)), 2)):
+            kinds = sites[pair, 0]
+            centres, radii = self._inclusions.discs(occupied(layout.theta)[pair])
+            if kinds[0] == kinds[1] and np.linalg.norm(np.subtract(*centres)) < 2 * radii.sum():
+                centre = np.average(centres, axis=0, weights=radii**2)
+                yield _replaced(
+                    layout, pair, [disc(kinds[0], centre, float(np.linalg.norm(radii, self._axes)))]
+                )
+
+    def _shaken(self, layout: Layout, rng: Generator) -> Iterator[Array]:
+        """The same objects with shapes and contrasts drawn afresh."""
+        for _ in range(2 if len(layout.sites) else 0):
+            objects = occupied(layout.theta)
+            shaken = np.setdiff1d(range(1 + CONTRAST, SLOT), self._inclusions.place)
+            objects[:, shaken] = rng.standard_normal((len(objects), len(shaken)))
+            yield with_objects(layout.theta, objects)
+
+
+def distinct(known: list[Layout], found: list[Layout]) -> list[Layout]:
+    """The layouts that matter, best first and each once. A known one yields only to a better."""
+    kept: list[Layout] = []
+    for layout in sorted(known + found, key=lambda each: -each.log_evidence - (each in known)):
+        if not any(same(layout, each) for each in kept):
+            kept.append(layout)
+    return [each for each in kept if each.log_evidence > kept[0].log_evidence - NEGLIGIBLE]
+
+
+def _replaced(layout: Layout, gone: list[int], new: list[Array]) -> Array:
+    return with_objects(layout.theta, [*np.delete(occupied(layout.theta), gone, axis=0), *new])
+
+
+def _evidence(layout: Layout) -> float:
+    return layout.log_evidence

@@ -1,0 +1,64 @@
+"""The default prior: a Matérn field on log conductivity."""
+
+import numpy as np
+from scipy import linalg
+
+from eitbayes.arrays import Array, Mask
+from eitbayes.geometry.basis import Basis, lattice_spacing, linear_basis
+from eitbayes.geometry.mesh import Mesh
+from eitbayes.model.factors import LEVEL_SPREAD, matern_correlation
+from eitbayes.priors.coefficients import LogGaussianField
+
+DEFAULT_LENGTH = {2: 0.13, 3: 0.2}  # of the body's width, by dimension
+DEFAULT_CONTRAST = 2.3
+_NODES_PER_LENGTH = 2.9
+_SPACING_LIMITS = (1 / 44, 1 / 16)  # of the body's width
+_KEPT_VARIANCE = 0.99
+_MOST_ANCHORS = 1300
+_SOLID_NODES, _SOLID_MODES = 1300, 450  # within a 3D body
+
+
+def smooth_basis(mesh: Mesh, length: float) -> Basis:
+    """Hat functions that resolve a correlation `length`, in m."""
+    if mesh.dimension == 3:
+        return linear_basis(mesh, lattice_spacing(mesh, _SOLID_NODES))
+    share = float(np.clip(length / mesh.width / _NODES_PER_LENGTH, *_SPACING_LIMITS))
+    return linear_basis(mesh, share * mesh.width)
+
+
+def smooth_field(
+    basis: Basis, background: float, length: float, contrast: float,
+    known: bool = False, region: Mask | None = None,
+) -> LogGaussianField:  # fmt: skip
+    """The density of `Smoothness`, in its leading Karhunen–Loève modes.
+
+    Outside a `region` (coefficient,), the conductivity is the background.
+    """
+    inside = np.ones(len(basis.points), dtype=bool) if region is None else region
+    shapes = _leading_modes(basis.points[inside], length)
+    modes = np.zeros((len(inside), shapes.shape[1]))
+    modes[inside] = np.log(contrast) * shapes
+    if not known:
+        modes = np.column_stack([np.full(len(modes), LEVEL_SPREAD), modes])
+    return LogGaussianField(basis, background, modes)
+
+
+def _leading_modes(points: Array, length: float) -> Array:
+    """By Nyström's method, whose cost is linear in the points. With few of them it is exact."""
+    anchors = points[np.sort(np.random.default_rng(0).permutation(len(points))[:_MOST_ANCHORS])]
+    # Single precision halves the time, and errs far less than leaving out modes does.
+    correlation = matern_correlation(anchors, anchors, length).astype(np.float32)
+    variances, shapes = (each.astype(float) for each in linalg.eigh(correlation, driver="evd"))
+    kept = np.sum(np.cumsum(variances) > (1 - _KEPT_VARIANCE) * variances.sum())
+    leading = slice(-1, -1 - (kept if points.shape[1] == 2 else min(kept, _SOLID_MODES)), -1)
+    modes = shapes[:, leading] * np.sqrt(variances[leading])
+    if len(anchors) < len(points):
+        modes = matern_correlation(points, anchors, length) @ (modes / variances[leading])
+    # The modes that are left out must not make any point surer.
+    return modes / np.linalg.norm(modes, axis=1, keepdims=True)
+
+
+def uniform_field(mesh: Mesh, background: float, known: bool = False) -> LogGaussianField:
+    """One conductivity everywhere: `background` S/m if that is `known`, and else near it."""
+    one_cell = Basis(mesh.nodes, mesh.cells[:1], linear=False)
+    return LogGaussianField(one_cell, background, np.full((1, 1), 0.0 if known else LEVEL_SPREAD))

@@ -1,0 +1,1 @@
+"""The ways in which a real rig differs from its drawing."""

@@ -1,0 +1,1 @@
+"""Faults that no model should absorb: order, wiring, dead leads."""

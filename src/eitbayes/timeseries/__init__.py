@@ -1,0 +1,1 @@
+"""What ties the frames of a series together."""
