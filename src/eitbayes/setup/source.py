@@ -40,7 +40,11 @@ class Source(Table):
     variable: str | None = None
     rows: Span | None = None
     columns: Span | None = None
-    imaginary: Span | None = None
+    imaginary: Span | Literal["alternate"] | None = None
+    phase: Span | Literal["alternate"] | None = None
+    phase_units: Literal["degrees", "radians"] | None = None
+    times: Count | None = None
+    decimal: Literal[".", ","] | None = None
     frames: Span | Literal["all"] | None = None
     frequency: Count | None = None
     units: Literal[*VOLTS] = "v"  # type: ignore[valid-type]
