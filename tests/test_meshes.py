@@ -149,3 +149,21 @@ def test_a_coarsened_mesh_is_the_same_body(dimension):
         for each in (coarse, fine)
     )
     assert np.nanmax(np.abs(found - exact)) < 0.05 * np.nanmax(np.abs(exact))
+
+
+def square(file, tags):
+    body = {"shape": "mesh", "file": str(GMSH.parent / file), "depth": 1}
+    return mesh_of(as_setup({"body": body, "electrodes": {"tags": tags}}))
+
+
+@pytest.mark.parametrize("file", ["square.msh", "square-all.msh", "square-22.msh", "square.vtk"])
+def test_gmsh_files_with_reversed_members_and_shared_facets(file):
+    mesh = square(file, [13, 12, 11, 14] if "vtk" in file else ["E3", "e2", 11, 14])
+    assert mesh.measures(mesh.cells).sum() == pytest.approx(0.04)
+    assert mesh.electrode_areas == pytest.approx([0.1] * 4)
+    expected = [[0, 0.1], [0.1, 0], [0, -0.1], [-0.1, 0]]
+    np.testing.assert_allclose(mesh.electrode_centres, expected, atol=1e-9)
+    model = eb.ForwardModel(mesh, eb.named_protocol(4), 0.01)
+    assert np.isfinite(model.voltages(np.ones(len(mesh.cells)))).sum() == 4
+    if "vtk" not in file:  # which keeps only a facet's first group
+        assert square(file, ["bottom", 12, 13, 14]).electrode_areas[0] == pytest.approx(0.2)

@@ -1,5 +1,6 @@
 """EIDORS's structures, as dictionaries from a MATLAB file. Their indices count from 1."""
 
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from eitbayes.geometry.patterns import ragged_protocol
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.setup.arrange import Values
 
+SELECTORS = ("meas_select", "meas_sel")  # a model's field, and mk_stim_patterns's second result
+
 
 def is_stimulation(entry: Any) -> bool:
     """Whether this is an array of stimulation structures."""
@@ -23,11 +26,27 @@ def is_model(entry: Any) -> bool:
     return isinstance(entry, dict) and {"nodes", "elems", "electrode"} <= set(entry)
 
 
+def stimulation_of(holder: dict[str, Any], name: str = "stimulation") -> dict[str, Any] | None:
+    """The stimulation of this `name` in a model or a file, with the `meas_select` beside it."""
+    if not is_stimulation(holder.get(name)):
+        return None
+    beside = [holder[each] for each in SELECTORS if each in holder]
+    return holder[name] | {"meas_select": np.ravel(_dense(beside[0]) if beside else []) != 0}
+
+
 def eidors_protocol(stimulation: dict[str, Any]) -> Protocol:
-    """The currents (A) and each pattern's own measurements."""
+    """The currents (A) and each pattern's own measurements.
+
+    Readings that `meas_select` drops are missing, so that a frame may hold them or not.
+    """
     currents = np.array([each.ravel() for each in _matrices(stimulation["stim_pattern"])])
     rows = [np.atleast_2d(each) for each in _matrices(stimulation["meas_pattern"])]
-    return ragged_protocol(currents, rows)
+    taken = np.array_split(stimulation["meas_select"], len(rows))
+    if len(set(map(len, taken))) > 1 or list(map(sum, taken)) != list(map(len, rows)):
+        return ragged_protocol(currents, rows)
+    measurements = np.zeros((*np.shape(taken), currents.shape[1]))
+    measurements[np.array(taken)] = np.concatenate(rows)
+    return Protocol(currents, measurements, ~np.array(taken))
 
 
 def eidors_geometry(model: dict[str, Any]) -> tuple[Array, Indices]:
@@ -37,27 +56,25 @@ def eidors_geometry(model: dict[str, Any]) -> tuple[Array, Indices]:
 
 
 def eidors_electrodes(model: dict[str, Any], cells: Indices) -> list[Indices]:
-    """The facets of each."""
-    boundary, electrodes = boundary_facets(cells), []
-    for number, members in enumerate(_matrices(model["electrode"]["nodes"]), 1):
-        electrodes.append(boundary[np.isin(boundary, members - 1).all(axis=1)])
-        if len(electrodes[-1]) == 0:
-            raise InputError(
-                f"electrode {number} is a point electrode, and the complete electrode model needs "
-                "an area. Remake the model with wide ones, or give positions under [electrodes]"
-            )
-    return electrodes
+    """The facets of each: its `faces`, or those between its `nodes`. A point has none."""
+    boundary = boundary_facets(cells)
+    fields = model["electrode"] if isinstance(model["electrode"], dict) else {}
+    nodes, faces = (_matrices(fields.get(name, [])) for name in ("nodes", "faces"))
+    return [
+        own.astype(int).reshape(-1, boundary.shape[1]) - 1
+        if own.size
+        else boundary[np.isin(boundary, members - 1).all(axis=1)]
+        for members, own in zip_longest(nodes, faces, fillvalue=np.zeros(0))
+    ]
 
 
 def refuse_normalised(entries: dict[str, Any], values: Values) -> None:
-    """EIDORS's flag only says how it will divide. Divided readings are all near 0 or 1."""
+    """EIDORS's flag only says how it will divide. Ratios crowd round 1, and voltages do not."""
     flagged = any(
         name.endswith("normalize_measurements") and np.any(each) for name, each in entries.items()
     )
-    if flagged and (
-        abs(np.nanmedian(values) - 1) < 0.2
-        or np.nanmin(np.abs(values)) < 1e-4 * np.nanmax(np.abs(values))
-    ):
+    present = values[np.isfinite(values) & (values != 0)]
+    if flagged and 3 * np.sum(np.abs(present - 1) < 0.25) > 2 * present.size:
         raise InputError(
             "the model has normalize_measurements set, and these look like normalised "
             "measurements. Expected the voltages themselves, with the reference's beside them"
@@ -67,6 +84,12 @@ def refuse_normalised(entries: dict[str, Any], values: Values) -> None:
 def _matrices(field: Any) -> list[Array]:
     """One array for each structure in a structure array."""
     each = field if isinstance(field, list) else [field]
-    return [
-        finite_array(one.toarray() if sparse.issparse(one) else one, "EIDORS field") for one in each
-    ]
+    return [finite_array(_dense(one), "EIDORS field") for one in each]
+
+
+def _dense(field: Any) -> Any:
+    """An electrode inside the instrument has a word in place of nodes, which is none."""
+    if sparse.issparse(field):
+        field.check_format()  # The indices in a damaged file would write outside the array.
+        return field.toarray()
+    return [] if isinstance(field, str) else field

@@ -11,9 +11,16 @@ import numpy as np
 from eitbayes.arrays import numeric_array
 from eitbayes.errors import InputError
 from eitbayes.io.act5 import act5_readings
-from eitbayes.io.eidors import eidors_protocol, is_stimulation, refuse_normalised
+from eitbayes.io.eidors import (
+    SELECTORS,
+    eidors_protocol,
+    is_stimulation,
+    refuse_normalised,
+    stimulation_of,
+)
 from eitbayes.io.kuopio import kuopio_readings
 from eitbayes.io.limits import check_size
+from eitbayes.io.matlab_damage import refuse_damaged
 from eitbayes.io.readings import Readings
 from eitbayes.setup.source import Source
 
@@ -39,11 +46,23 @@ def read_matlab(path: Path, source: Source) -> Readings:
     if isinstance(entries[name], dict):
         name += ".meas"
     values = numeric_array(entries.get(name, "a structure"), name)
-    protocols = [eidors_protocol(each) for each in entries.values() if is_stimulation(each)]
-    if len({(each.currents.tobytes(), each.weights.tobytes()) for each in protocols}) > 1:
+    holders = [variables, *(each for each in entries.values() if isinstance(each, dict))]
+    stimulations = [each for one in holders for key in one if (each := stimulation_of(one, key))]
+    # The same stimulation may be saved twice, with its meas_select and without.
+    stimulations.sort(key=lambda each: -len(each["meas_select"]))
+    protocols = [eidors_protocol(each) for each in stimulations]
+    stored = {
+        (each.currents.tobytes(), each.weights[~each.missing].tobytes()) for each in protocols
+    }
+    if len(stored) > 1:
         raise InputError("expected one EIDORS stimulation, found several that differ")
     refuse_normalised(entries, values)
-    return Readings(values, next(iter(protocols), None))
+    if not protocols:
+        return Readings(values)
+    # Without redundant readings whole patterns are gone, which missing readings cannot express.
+    select = stimulations[0]["meas_select"]
+    is_full = values.shape[:1] == select.shape
+    return Readings(values, protocols[0], alternatives=(values[select],) if is_full else ())
 
 
 def find_structure(
@@ -60,6 +79,7 @@ def load_variables(path: Path) -> dict[str, Any]:
     """Arrays by name, with structures as dictionaries."""
     from pymatreader import read_mat, whosmat
 
+    refuse_damaged(path)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About function handles and objects, which we never use.
         check_size(8 * sum(math.prod(shape) for _, shape, _ in whosmat(path)))
@@ -85,5 +105,5 @@ def _candidates(entries: dict[str, Any]) -> list[str]:
     return [
         name for name, each in entries.items()
         if isinstance(each, np.ndarray) and each.size >= _LEAST_READINGS
-        and not name.startswith(models)
+        and not name.startswith(models) and name not in SELECTORS
     ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Users' meshes: EIDORS's models, and any format that meshio reads."""
+"""Users' meshes: EIDORS's models, Gmsh's files, and any format that meshio reads."""
 
 import io
 from contextlib import redirect_stderr, redirect_stdout
@@ -10,21 +10,24 @@ import numpy as np
 from eitbayes.arrays import Array, Indices
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh, boundary_facets
-from eitbayes.io.eidors import eidors_electrodes, eidors_geometry, is_model
+from eitbayes.io.eidors import eidors_electrodes, eidors_geometry, is_model, stimulation_of
+from eitbayes.io.gmsh_files import read_gmsh
 from eitbayes.io.matlab import find_structure
 from eitbayes.setup.body import Body, Electrodes
 
 Groups = dict[int | str, Indices]  # facets (F, d), by their tag or its name
 SIMPLICES = {1: "line", 2: "triangle", 3: "tetra"}
 _LIKELY_WIDTHS = (0.002, 4.0)  # in m
+_NO_TAGS = "It has no tagged facets. Gmsh's format 2 loses them under Mesh.SaveAll, and 4 does not"
 _NOT_TAGS = ("gmsh:geometrical", "gmsh:bounding_entities")
 
 
 def eidors_model(body: Body) -> dict[str, Any]:
-    """The structure in the body's .mat file."""
-    return find_structure(
+    """The structure in the body's .mat file. Its `stimulation` is None if it has none."""
+    model = find_structure(
         Path(body.file or ""), body.variable, is_model, "EIDORS model with electrodes"
     )
+    return model | {"stimulation": stimulation_of(model)}
 
 
 def is_eidors(body: Body) -> bool:
@@ -34,21 +37,25 @@ def is_eidors(body: Body) -> bool:
 
 def read_mesh(body: Body, electrodes: Electrodes | None) -> Mesh:
     """With the `electrodes` that are stated, or else an EIDORS model's own."""
-    groups: Groups = {}
     if is_eidors(body):
         nodes, cells = eidors_geometry(model := eidors_model(body))
-        groups = dict(enumerate(eidors_electrodes(model, cells), 1)) if electrodes is None else {}
+        groups: Groups = dict(enumerate(eidors_electrodes(model, cells), 1))
     else:
         nodes, cells, groups = _with_meshio(Path(body.file or ""))
     nodes = _in_metres(nodes, body)
     if (nodes.shape[1] == 2) != ("depth" in body.model_fields_set):
         raise InputError(f"body.depth is for a 2D mesh, which needs it. This is {nodes.shape[1]}D")
-    if electrodes is None and is_eidors(body):
-        facets = list(groups.values())
-    elif electrodes and electrodes.points is not None:
+    if electrodes and electrodes.points is not None:
         facets = _round_patches(nodes, boundary_facets(cells), electrodes.points, electrodes.width)
+    elif electrodes is None and is_eidors(body):
+        facets = list(groups.values())
     else:
         facets = _tagged(groups, electrodes)
+    if points := [number for number, each in enumerate(facets, 1) if len(each) == 0]:
+        raise InputError(
+            f"electrode {points[0]} is a point electrode, and the complete electrode model needs "
+            "an area. Under [electrodes], choose the others with tags, or give positions"
+        )
     return Mesh(nodes, cells, facets, body.depth or 1.0)
 
 
@@ -57,7 +64,8 @@ def _with_meshio(path: Path) -> tuple[Array, Indices, Groups]:
 
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            stored = meshio.read(path)
+            stored = read_gmsh(path.read_bytes()) if path.suffix.lower() == ".msh" else None
+            stored = stored or meshio.read(path)
     except SystemExit:  # meshio's way to say that no reader could read it
         raise ValueError("meshio cannot read it") from None
     dimension = max((block.dim for block in stored.cells), default=0)
@@ -73,18 +81,19 @@ def _with_meshio(path: Path) -> tuple[Array, Indices, Groups]:
             "Mesh the volume and, if there are physical groups, put it in one"
         )
     cells = [block.data[:, : dimension + 1] for block in stored.cells if block.dim == dimension]
-    # A cell that is in two groups is stored twice.
-    distinct = np.unique(np.sort(np.concatenate(cells), axis=1), axis=0)
-    return stored.points[:, :dimension].astype(float), distinct, _groups(stored, dimension)
+    return stored.points[:, :dimension].astype(float), _distinct(cells), _groups(stored, dimension)
 
 
 def _groups(stored: Any, dimension: int) -> Groups:
     found: dict[int | str, list[Indices]] = {}
     tags = [
-        arrays
+        [each.ravel() for each in arrays]
         for name, arrays in stored.cell_data.items()
-        if name not in _NOT_TAGS and arrays[0].ndim == 1 and not (np.hstack(arrays) % 1).any()
+        if name not in _NOT_TAGS
+        and all(each.size == len(each) and not (each % 1).any() for each in arrays)
     ]
+    if "CellEntityIds" in stored.cell_data:
+        tags = [_unreversed(stored)]
     for index, block in enumerate(stored.cells):
         if block.dim != dimension - 1:
             continue
@@ -97,12 +106,33 @@ def _groups(stored: Any, dimension: int) -> Groups:
     for name, entry in stored.field_data.items():
         if np.size(entry) == 2 and entry[1] == dimension - 1 and entry[0] in found:
             found.setdefault(name.lower(), found[entry[0]])
-    return {tag: np.concatenate(parts) for tag, parts in found.items()}
+    if "gmsh:physical" in stored.cell_data:
+        found.pop(0, None)  # in no group
+    return {tag: _distinct(parts) for tag, parts in found.items()}
+
+
+def _unreversed(stored: Any) -> list[Indices]:
+    """In Gmsh's VTK files a reversed member has a negative tag, and a cell in no group has −1."""
+    tags = [each.ravel() for each in stored.cell_data["CellEntityIds"]]
+    # Only Mesh.SaveAll saves cells in no group, and the geometry's points are then among them.
+    if not any(b.dim == 0 and -1 in each for b, each in zip(stored.cells, tags, strict=True)):
+        return list(map(np.abs, tags))
+    if (every := np.hstack(tags)).min() < -1 and 1 in every:
+        raise InputError(
+            "under Mesh.SaveAll, a VTK file cannot tell reversed members of group 1 from cells in "
+            "no group. Save it as .msh"
+        )
+    return [np.where(each == -1, each, np.abs(each)) for each in tags]
+
+
+def _distinct(blocks: list[Indices]) -> Indices:
+    """Gmsh stores a simplex again for each time that a group lists it."""
+    return np.unique(np.sort(np.concatenate(blocks), axis=1), axis=0)
 
 
 def _tagged(groups: Groups, electrodes: Electrodes | None) -> list[Indices]:
     known = ", ".join(map(str, sorted(groups, key=lambda tag: (isinstance(tag, str), tag))))
-    has = f"Its facets have the tags {known}" if known else "It has no tagged facets"
+    has = f"Its facets have the tags {known}" if known else _NO_TAGS
     if electrodes is None or not electrodes.tags:
         raise InputError(f"expected tags or positions under [electrodes]. {has}")
     tags = [tag.lower() if isinstance(tag, str) else tag for tag in electrodes.tags]
