@@ -247,6 +247,12 @@ def test_an_index_is_not_thousands(saved, separator):
     np.testing.assert_allclose(saved(lines(values, repr, separator, range(1, 42))).values, values)
 
 
+def test_a_later_block_that_is_wider_is_refused(tmp_path):
+    (path := tmp_path / "a.csv").write_text(lines(FRAMES[:6, 1:]) + lines(FRAMES[6:]))
+    with pytest.raises(eb.InputError, match="line 1: expected 40 cells"):
+        list(timed_table_blocks(path, Source(), 6))
+
+
 def test_text_deep_in_a_long_table_is_named_without_a_warning(tmp_path):
     (tmp_path / "a.csv").write_text(lines(np.ones((1, 208))) * 5000 + "1," * 207 + "oops\n")
     with pytest.raises(eb.InputError, match="line 5001, column 208"):

@@ -72,8 +72,9 @@ class Layout:
             while (table := _next_quietly(reader)) is not None:
                 filled = table.notna().to_numpy()
                 used = int(np.flatnonzero(filled.any(axis=0)).max(initial=0)) + 1
-                width = max(width, used)
-                if not checked and (checked := (filled.any(axis=1) & ~filled[:, width - 1]).any()):
+                has_grown, width = 0 < width < used, max(width, used)
+                is_ragged = has_grown or (filled.any(axis=1) & ~filled[:, width - 1]).any()
+                if not checked and (checked := is_ragged):
                     self._refuse_short_rows(width)
                 table.index += self._first + 1
                 yield table.iloc[:, : max(width, self._width)]
