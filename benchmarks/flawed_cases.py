@@ -9,7 +9,6 @@ from itertools import product
 import numpy as np
 
 import eitbayes as eb
-from eitbayes.geometry.outlines import moments
 from eitbayes.geometry.polygon import inside_polygon
 
 RADIUS, DEPTH, WIDTH, ELECTRODES, CURRENT = 0.14, 0.07, 0.025, 16, 1e-3  # in m and A
@@ -24,8 +23,8 @@ FAMILIES = [*OBJECT_FAMILIES, "layered", "smooth"]
 STRONG, WEAK = (5, 1000), (1.2, 2)  # contrasts
 VISIBLE = 50  # the rise in χ²
 
-# Each flaw has a shape, and a bound. A rig draws its own bound evenly from 0 to that, and then each
-# value evenly within its own. Those of one entry, and the vectors, reach their own bound exactly.
+# Each flaw's number of values, and its bound. A rig draws a level evenly up to the bound. That is
+# the length of a flaw with one or two values. The values of any other lie evenly within ± it.
 FLAWS = {
     "oval": (2, 0.1),  # the log of the long axis over the short, as a vector at twice its angle
     "tilt": (2, 0.1),  # the depth's slope, as a share of it for each radius
@@ -50,6 +49,12 @@ def plane(places):
     return np.column_stack([places.real, places.imag])
 
 
+def area_and_centre(corners):
+    after = np.roll(corners, -1)
+    areas = (corners.conj() * after).imag / 2  # of the triangles between the origin and each side
+    return float(areas.sum()), complex(areas @ (corners + after) / 3 / areas.sum())
+
+
 def log_uniform(rng, low, high):
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
@@ -66,11 +71,6 @@ class Inclusion:
     ratio: float
     host: float = 1.0
 
-    @property
-    def area_and_centre(self):
-        area, centre = moments(plane(self.corners))
-        return float(area), complex(*centre)
-
     def holds(self, places):
         middle = self.corners.mean()
         inside = np.abs(places - middle) <= np.abs(self.corners - middle).max()
@@ -84,7 +84,7 @@ class Inclusion:
 
     def varied(self):
         """Itself a tenth of a typical change on, in place, size, elongation and conductivity."""
-        area, centre = self.area_and_centre
+        area, centre = area_and_centre(self.corners)
         arms, reach = self.corners - centre, np.sqrt(area / np.pi)
         steps = [reach, 1j * reach, arms / 2, arms.conj() / 2, 0.5j * arms.conj()]
         moved = [replace(self, corners=self.corners + 0.1 * step) for step in steps]
@@ -174,8 +174,8 @@ def outline(rng):
         corners = np.exp(2j * np.pi * (np.arange(count) + rng.uniform(-0.2, 0.2, count)) / count)
     else:
         corners = circle * (1 + rng.uniform(0.1, 0.3) * (circle ** rng.integers(2, 6)).real)
-    area, centre = moments(plane(corners))
-    return (corners - complex(*centre)) * np.sqrt(np.pi / area) * direction(rng)
+    area, centre = area_and_centre(corners)
+    return (corners - centre) * np.sqrt(np.pi / area) * direction(rng)
 
 
 def scattered(rng, contrasts, radii):
@@ -199,7 +199,8 @@ def scattered(rng, contrasts, radii):
 def nested(rng):
     """An object with a core, which lies on the other side of the background's conductivity."""
     (host,) = scattered(rng, [(1.5, 4)], (0.4, 0.55))
-    centre, level = host.area_and_centre[1], log_uniform(rng, 3, 30) ** (-1) ** (host.ratio > 1)
+    centre, level = area_and_centre(host.corners)[1], log_uniform(rng, 3, 30)
+    level = 1 / level if host.ratio > 1 else level
     core = centre + rng.uniform(0.35, 0.6) * (host.corners - centre)
     return [host, Inclusion(core, level / host.ratio, host.ratio)]
 

@@ -22,7 +22,15 @@ from functools import partial
 import cloudpickle
 import flawed_cases
 import numpy as np
-from flawed_cases import FAMILIES, OBJECT_FAMILIES, RADIUS, VISIBLE, draw_case, plane
+from flawed_cases import (
+    FAMILIES,
+    OBJECT_FAMILIES,
+    RADIUS,
+    VISIBLE,
+    area_and_centre,
+    draw_case,
+    plane,
+)
 from replicates import add_options, logged, replicates
 from scipy.optimize import linear_sum_assignment
 
@@ -62,7 +70,7 @@ def truth_of(case):
     """In m and S/m, with the conductivity at the `PLACES`."""
     body, objects = case.body, []
     for each, rise in zip(body.inclusions, case.rises, strict=True):
-        (area, centre), ratio = each.area_and_centre, each.ratio * each.host
+        (area, centre), ratio = area_and_centre(each.corners), each.ratio * each.host
         objects.append(
             {
                 "kind": "conductive" if ratio > 1 else "resistive",
