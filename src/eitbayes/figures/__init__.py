@@ -1,6 +1,14 @@
 """Plots. Each takes the axes to draw on and its limits, so that it can go into a paper."""
 
-from eitbayes.figures.chains import diagnostics, trace
+from eitbayes.figures.charts import (
+    diagnostics,
+    fit,
+    pairs,
+    predictive_checks,
+    profile,
+    residuals_by_electrode,
+    trace,
+)
 from eitbayes.figures.maps import (
     classes,
     conductivity,
@@ -12,27 +20,10 @@ from eitbayes.figures.maps import (
     sensitivity,
     uncertainty,
 )
-from eitbayes.figures.parameters import pairs
-from eitbayes.figures.residuals import fit, predictive_checks, residuals_by_electrode
 from eitbayes.figures.time_courses import change, curves, tidal
 
 __all__ = [
-    "change",
-    "classes",
-    "conductivity",
-    "curves",
-    "diagnostics",
-    "draw",
-    "fit",
-    "mark_objects",
-    "narrowing",
-    "pairs",
-    "predictive_checks",
-    "probability",
-    "ratio",
-    "residuals_by_electrode",
-    "sensitivity",
-    "tidal",
-    "trace",
-    "uncertainty",
-]
+    "change", "classes", "conductivity", "curves", "diagnostics", "draw", "fit", "mark_objects",
+    "narrowing", "pairs", "predictive_checks", "probability", "profile", "ratio",
+    "residuals_by_electrode", "sensitivity", "tidal", "trace", "uncertainty",
+]  # fmt: skip

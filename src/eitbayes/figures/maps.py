@@ -8,7 +8,17 @@ from matplotlib.colors import LogNorm, Normalize
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
-from eitbayes.figures.canvas import Limits, on_picture, paint
+from eitbayes.figures.canvas import (
+    DIVERGING,
+    Ax,
+    Cmap,
+    Limits,
+    finished,
+    halo,
+    line,
+    on_picture,
+    paint,
+)
 from eitbayes.geometry.outlines import BANDS
 from eitbayes.results.record import POINT_ESTIMATES, Record
 
@@ -31,100 +41,98 @@ _COLOUR_SPAN = (3.0, 10.0)
 
 
 def conductivity(
-    result: Record, ax: Axes | None = None, limits: Limits = None, image: str | None = None
-) -> Axes:
+    result: Record, ax: Ax = None, limits: Limits = None, image: str | None = None,
+    cmap: Cmap = DIVERGING,
+) -> Axes:  # fmt: skip
     """The "mean" (the default, if there are draws), "map", "lower" or "upper" conductivity."""
     image = image or ("mean" if result.has_draws else "map")
-    return _conductivity(result, ax, limits, image_of(result, image), _title(result, image))
+    return _conductivity(result, ax, limits, image_of(result, image), cmap, title_of(result, image))
 
 
 def ratio(
-    result: Record, ax: Axes | None = None, limits: Limits = None, image: str = "ratio"
-) -> Axes:
+    result: Record, ax: Ax = None, limits: Limits = None, image: str = "ratio",
+    cmap: Cmap = DIVERGING,
+) -> Axes:  # fmt: skip
     """σ over the reference's: "ratio", "ratio_lower" or "ratio_upper"."""
-    span = _span(result)
-    norm = LogNorm(*(limits or (1 / span, span)))
-    return paint(
-        result.mesh, ax, image_of(result, image), norm, "RdBu_r", _title(result, image), "σ / σ_ref"
-    )
+    norm = LogNorm(*(limits or _span(result)))
+    ax = paint(result.mesh, ax, image_of(result, image), norm, cmap, "σ / σ_ref")
+    return finished(result, ax, title=title_of(result, image))
 
 
 def uncertainty(
-    result: Record, ax: Axes | None = None, limits: Limits = None, image: str = "sd"
+    result: Record, ax: Ax = None, limits: Limits = None, image: str = "sd", cmap: Cmap = "magma_r"
 ) -> Axes:
     """The posterior standard deviation "sd", or the Monte Carlo error "mcse" of the mean."""
     values = image_of(result, image)
     high = np.nanmax(values) or 1.0
     norm = LogNorm(*(limits or (np.clip(np.nanmin(values), high / 1000, high / 2), high)))
-    unit = _UNIT_LABELS[result.units]
-    return paint(result.mesh, ax, values, norm, "magma_r", _title(result, image), unit)
+    ax = paint(result.mesh, ax, values, norm, cmap, _UNIT_LABELS[result.units])
+    return finished(result, ax, title=title_of(result, image))
 
 
 def probability(
-    result: Record, ax: Axes | None = None, limits: Limits = None, kind: str = "resistive"
+    result: Record, ax: Ax = None, limits: Limits = None, kind: str = "resistive", cmap: Cmap = ""
 ) -> Axes:
-    """The probability that each point is "resistive" or "conductive" against the background."""
-    colours = "Blues" if kind == "resistive" else "Reds"
+    """The probability of being "resistive" or "conductive", by default in blue or in red."""
     values, norm = image_of(result, f"p_{kind}"), Normalize(*(limits or (0, 1)))
-    return paint(result.mesh, ax, values, norm, colours, _title(result, f"p_{kind}"), "probability")
+    cmap = cmap or ("Blues" if kind == "resistive" else "Reds")
+    ax = paint(result.mesh, ax, values, norm, cmap, "probability")
+    return finished(result, ax, title=title_of(result, f"p_{kind}"))
 
 
-def draw(result: Record, ax: Axes | None = None, limits: Limits = None, index: int = 0) -> Axes:
+def draw(
+    result: Record, ax: Ax = None, limits: Limits = None, index: int = 0, cmap: Cmap = DIVERGING
+) -> Axes:
     """One posterior draw, counted through all chains."""
-    return _conductivity(result, ax, limits, result.draw_picture(index), f"Draw {index}")
+    return _conductivity(result, ax, limits, result.draw_picture(index), cmap, f"Draw {index}")
 
 
-def narrowing(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
+def narrowing(result: Record, ax: Ax = None, limits: Limits = None, cmap: Cmap = "viridis") -> Axes:
     """The posterior's spread over the prior's: 1 where the readings told nothing."""
     values, norm = result.arrays("checks", "narrowing")[0], Normalize(*(limits or (0, 1)))
-    return paint(
-        result.mesh,
-        ax,
-        values,
-        norm,
-        "viridis",
-        "What the prior still sets",
-        "posterior sd / prior sd",
-    )
+    ax = paint(result.mesh, ax, values, norm, cmap, "posterior sd / prior sd")
+    return finished(result, ax, title="What the prior still sets")
 
 
 def sensitivity(
-    result: Record, ax: Axes | None = None, limits: Limits = None, variant: str = "length halved"
-) -> Axes:
+    result: Record, ax: Ax = None, limits: Limits = None, variant: str = "length halved",
+    cmap: Cmap = "PuOr_r",
+) -> Axes:  # fmt: skip
     """The MAP with "length" or "contrast" "halved" or "doubled", over the MAP itself."""
     values = np.asarray(result.tree["sensitivity"]["map_ratio"].sel(variant=variant))
-    norm = LogNorm(*(limits or (0.5, 2)))
-    return paint(result.mesh, ax, values, norm, "PuOr_r", variant.capitalize(), "ratio to the MAP")
+    ax = paint(result.mesh, ax, values, LogNorm(*(limits or (0.5, 2))), cmap, "ratio to the MAP")
+    return finished(result, ax, title=variant.capitalize())
 
 
-def classes(result: Record, ax: Axes | None = None) -> Axes:
+def classes(result: Record, ax: Ax = None, cmap: Cmap = DIVERGING) -> Axes:
     """The most probable class of each point, with each object's outline and its 90% band."""
     images = result.pictures()
     signed = np.where(np.isnan(images["map"]), np.nan, np.array([0, -1, 1])[images["labels"]])
-    ax = paint(result.mesh, ax, signed, Normalize(-2.5, 2.5), "RdBu_r", "Labels and outlines", None)
+    ax = paint(result.mesh, ax, signed, Normalize(-2.5, 2.5), cmap, None)
     for found, name in product(result.objects, BANDS):
         if loop := found[name]:
-            style = "solid" if name == "outline" else "dotted"
-            ax.plot(*np.transpose([*loop, loop[0]]), color="black", linewidth=0.9, linestyle=style)
-    return ax
+            style = line(0.6, color="k", linestyle="-" if name == "outline" else ":")
+            ax.plot(*np.transpose([*loop, loop[0]]), path_effects=halo(1.2), **style)
+    return finished(result, ax, title="Labels and outlines")
 
 
-def truth(result: Record, ax: Axes | None = None, limits: Limits = None) -> Axes:
+def truth(result: Record, ax: Ax = None, limits: Limits = None) -> Axes:
     """The phantom of a simulated recording."""
-    return _conductivity(result, ax, limits, result.arrays("truth", "conductivity")[0], "Truth")
+    values = result.arrays("truth", "conductivity")[0]
+    return _conductivity(result, ax, limits, values, DIVERGING, "Truth")
 
 
 def mark_objects(result: Record, ax: Axes) -> Axes:
     """Letter the objects, with a cross that spans the 90% intervals of each centre."""
     for number, found in enumerate(result.objects):
         x, y = place = on_picture(result.mesh, np.array(found["centre"]))
-        if found["centre_interval"]:
-            across, up = (
-                np.array(found["centre_interval"])[:2] + (place - found["centre"][:2])[:, None]
-            )
-            ax.plot([*across, np.nan, x, x], [y, y, np.nan, *up], color="black", linewidth=1)
+        if ends := found["centre_interval"]:
+            across, up = np.array(ends)[:2] + (place - found["centre"][:2])[:, None]
+            cross = [*across, np.nan, x, x], [y, y, np.nan, *up]
+            ax.plot(*cross, path_effects=halo(1.2), **line(0.6, color="k"))
         box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
-        ax.annotate(object_letter(number), (x, y), (6, 6), textcoords="offset points", bbox=box)
+        letter = object_letter(number)
+        ax.annotate(letter, (x, y), (0.6, 0.6), textcoords="offset fontsize", color="k", bbox=box)
     return ax
 
 
@@ -143,21 +151,23 @@ def image_of(result: Record, name: str) -> Array:
     return images[name]
 
 
-def _title(result: Record, image: str) -> str:
+def title_of(result: Record, image: str) -> str:
+    """What an image is, given the method."""
     if image == "map":
         return POINT_ESTIMATES.get(result.summary["method"], _TITLES[image])
-    approximate = result.summary["method"] == "laplace"
-    return _TITLES[image] + (" (Laplace approximation)" if approximate else "")
+    return _TITLES[image] + " (Laplace)" * (result.summary["method"] == "laplace")
 
 
-def _span(result: Record) -> float:
+def _span(result: Record) -> Array:
+    """The default limits (2,) of the colours, as ratios to the background."""
     values, background = result.arrays("map", "conductivity_at_probes", "background")
-    return float(np.clip(np.exp(np.abs(np.log(values / background)).max()), *_COLOUR_SPAN))
+    span = np.clip(np.exp(np.abs(np.log(values / background)).max()), *_COLOUR_SPAN)
+    return np.array([1 / span, span])
 
 
 def _conductivity(
-    result: Record, ax: Axes | None, limits: Limits, values: Array, title: str
+    result: Record, ax: Ax, limits: Limits, values: Array, cmap: Cmap, title: str
 ) -> Axes:
-    background, span = float(result.arrays("map", "background")[0]), _span(result)
-    norm = LogNorm(*(limits or (background / span, background * span)))
-    return paint(result.mesh, ax, values, norm, "RdBu_r", title, _UNIT_LABELS[result.units])
+    norm = LogNorm(*(limits or result.arrays("map", "background")[0] * _span(result)))
+    ax = paint(result.mesh, ax, values, norm, cmap, _UNIT_LABELS[result.units])
+    return finished(result, ax, title=title)

@@ -8,10 +8,11 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from eitbayes.arrays import Array
-from eitbayes.figures import chains, maps, residuals
-from eitbayes.figures.canvas import paint
+from eitbayes.figures import charts, maps
+from eitbayes.figures.canvas import ALARM, DIVERGING, new_figure, paint
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.results.record import Record
+from eitbayes.results.stored import Stored
 
 Panel = Callable[[Record, Axes], Axes]
 
@@ -23,38 +24,36 @@ def answer(result: Record, ax: Axes) -> Axes:
 
 def gallery(mesh: Mesh, ratios: Array) -> Figure:
     """Draws (draw, row, column) of a prior, each over its own background."""
-    from matplotlib import pyplot
-
     columns = min(len(ratios), 3)
-    rows = -(-len(ratios) // columns)
-    figure = pyplot.figure(figsize=(4.2 * columns, 3.7 * rows), layout="constrained")
+    figure = new_figure(columns, rows := -(-len(ratios) // columns))
     for number, image in enumerate(ratios, 1):
-        ax = figure.add_subplot(rows, columns, number)
-        paint(mesh, ax, image, LogNorm(0.1, 10), "RdBu_r", f"Prior draw {number}", "σ / background")
+        ax = figure.add_subplot(rows, columns, number, title=f"Prior draw {number}")
+        paint(mesh, ax, image, LogNorm(0.1, 10), DIVERGING, "σ / background")
     return figure
 
 
 def overview(result: Record) -> Figure:
     """The answer and its uncertainty or, where there is none, what went wrong."""
-    from matplotlib import pyplot
-
-    panels: list[Panel] = [answer]
-    title = ""
+    panels: list[Panel] = [maps.truth] if "truth" in result.tree else []
+    if result.shows_images:
+        panels.append(answer)
+    elif result.fits:
+        panels.append(partial(maps.conductivity, image="map"))
     if not result.fits:
-        panels, title = (
-            [residuals.fit, residuals.residuals_by_electrode],
-            "No answer: the model does not fit",
-        )
-    elif not result.has_answer:
-        panels, title = [partial(maps.conductivity, image="map")], "No answer: not converged"
-        panels += [chains.trace, chains.diagnostics] if "diagnostics" in result.tree else []
-    elif result.has_draws:
+        panels += [charts.fit, charts.residuals_by_electrode]
+    elif not result.has_answer and "diagnostics" in result.tree:
+        panels += [charts.trace, charts.diagnostics]
+    elif result.has_answer and result.has_draws:
         panels += [maps.uncertainty, maps.probability, partial(maps.probability, kind="conductive")]
-    if "truth" in result.tree:
-        panels.insert(0, maps.truth)
-    figure = pyplot.figure(figsize=(4.2 * len(panels), 3.7), layout="constrained")
-    for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
-        panel(result, ax)
-    if title:
-        figure.suptitle(title, color="firebrick")
+    figure = new_figure(len(panels))
+    for number, panel in enumerate(panels, 1):
+        panel(result, figure.add_subplot(1, len(panels), number))
+    return headed(result, figure)
+
+
+def headed(result: Stored, figure: Figure) -> Figure:
+    """`figure`, under a warning if the result is no answer."""
+    if not result.has_answer:
+        reason = "not converged" if result.fits else "the model does not fit"
+        figure.suptitle(f"No answer: {reason}", color=ALARM)
     return figure

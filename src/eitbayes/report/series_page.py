@@ -8,13 +8,15 @@ import numpy as np
 from matplotlib import colormaps
 
 from eitbayes.figures import time_courses as figures
+from eitbayes.figures.canvas import DIVERGING
 from eitbayes.geometry.grid import view
 from eitbayes.report.page import MAP_FRAME, Frame, picture, template
 from eitbayes.report.series_text import finding, headline
 from eitbayes.results.series_record import PIXELS, SeriesRecord
 
 _MOST_FRAMES = 1500  # on the slider, which keeps the page to about 2 MB
-_CURVES_FRAME = Frame((0.09, 0.14, 0.9, 0.74), (10.0, 3.3))
+_TIMES = {"time (s)": ", {:.3f} s", "time": ", time {:.10g}", "frame": ""}
+_CURVES_FRAME = Frame((0.09, 0.14, 0.88, 0.74), (10.0, 3.3))
 
 
 def render(result: SeriesRecord) -> str:
@@ -24,7 +26,7 @@ def render(result: SeriesRecord) -> str:
         headline=headline(result), finding=finding(result),
         image=partial(picture, result, MAP_FRAME),
         chart=partial(picture, result, _CURVES_FRAME), frame=_CURVES_FRAME.axes,
-        film=_film(result) if result.has_answer else None,
+        film=_film(result) if figures.has_images(result) else None,
     )  # fmt: skip
 
 
@@ -35,10 +37,11 @@ def _film(result: SeriesRecord) -> dict[str, Any]:
     inside = ~np.isnan(stack).all(axis=0)
     reach = float(np.nanquantile(np.abs(stack), 0.998)) or 1.0
     levels = np.nan_to_num(np.clip(128 + 127 * stack[:, inside] / reach, 1, 255).round())
-    places = []
+    places, time = [], result.time
+    moment = "frame {}" + _TIMES[figures.time_label(result)]
 
     def surround(_: SeriesRecord, ax: Any) -> None:
-        figures.signed(result, ax, (-reach, reach), 0 * stack[0], "")
+        figures.signed(result, ax, (-reach, reach), 0 * stack[0], DIVERGING, "")
         ax.apply_aspect()
         left, right, bottom, top = ax.images[0].get_extent()
         to_figure = ax.transData + ax.figure.transFigure.inverted()
@@ -52,9 +55,8 @@ def _film(result: SeriesRecord) -> dict[str, Any]:
             "pixels": stack.shape[-1],
             "inside": np.flatnonzero(inside).tolist(),
             "levels": base64.b64encode(levels.astype(np.uint8).tobytes()).decode(),
-            "colours": colormaps["RdBu_r"](np.arange(256), bytes=True).ravel().tolist(),
-            "frames": result.numbers[shown].tolist(),
-            "last": int(result.numbers[-1]),
-            "rate": result.settings["rate"],
+            "colours": colormaps[DIVERGING](np.arange(256), bytes=True).ravel().tolist(),
+            "moments": list(map(moment.format, result.numbers[shown], time[shown])),
+            "shares": ((time[shown] - time[0]) / (np.ptp(time) or 1)).round(4).tolist(),
         },
     }

@@ -1,6 +1,6 @@
 """A series in words, for the page and the terminal."""
 
-from eitbayes.report.text import Finding, region_lines
+from eitbayes.report.text import Finding, chains_finding, region_lines
 from eitbayes.results.series_record import SeriesRecord
 
 
@@ -22,17 +22,11 @@ def finding(result: SeriesRecord) -> Finding:
     detail = "Frames: " + ", ".join(
         f"{counts[key]} {text}" for key, text in words.items() if counts[key]
     )
-    if result.summary["misfit"] is not None:
-        detail += (
-            f". The model misses their changes by {result.summary['misfit']:.2%} of a reading."
-        )
+    if (misfit := result.summary["misfit"]) is not None:
+        detail += f". The model misses their changes by {misfit:.2%} of a reading."
     if result.summary["approximation"]:
         return Finding("This is a Gaussian approximation, not the full posterior.", None, detail)
-    return Finding(
-        f"The chains {'converged' if result.converged else 'did not converge'}.",
-        result.converged,
-        detail,
-    )
+    return chains_finding(result, detail)
 
 
 def plain_summary(result: SeriesRecord) -> str:

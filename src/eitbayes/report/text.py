@@ -41,12 +41,10 @@ def findings(result: Record) -> list[Finding]:
         f"It misses the readings by {summary['misfit']:.1%} and allows for errors of "
         f"{summary['model_error']:.1%} (ceiling {result.settings['error_ceiling']:.0%})."
     )
-    if result.fits and (summary["change_explained"] or 0) > 0:
-        detail += (
-            f" It explains {summary['change_explained']:.1%} of the change from the reference."
-        )
     if not result.fits:
         return [Finding("The model does not fit.", False, detail)]
+    if (explained := summary["change_explained"] or 0) > 0:
+        detail += f" It explains {explained:.1%} of the change from the reference."
     return [_convergence(result), Finding("The model fits.", True, detail)]
 
 
@@ -65,9 +63,8 @@ def levels(result: Record) -> dict[str, str]:
         if draws.size == 1 or (blurred and name == "background"):
             texts[label] = f"about {draws.mean():.3g} {result.units}"
         else:
-            texts[label] = (
-                f"{with_interval(draws.mean(), np.quantile(draws, INTERVAL))} {result.units}"
-            )
+            ends = np.quantile(draws, INTERVAL)
+            texts[label] = f"{with_interval(draws.mean(), ends)} {result.units}"
     for name, unit in (("radius", "m"), ("conductivity", result.units)):
         if (anomaly := result.summary["anomaly"]) and anomaly[name] is not None:
             value = with_interval(anomaly[name], anomaly[f"{name}_interval"], ".3g")
@@ -173,6 +170,11 @@ def _convergence(result: Record) -> Finding:
         "undefined" if summary[name] is None else f"{summary[name]:{form}}"
         for name, form in forms.items()
     )
-    statement = "The chains converged." if result.converged else "The chains did not converge."
     detail = f"At worst: effective sample size {ess}, nested R-hat {nested}, R-hat {plain}."
+    return chains_finding(result, detail)
+
+
+def chains_finding(result: Stored, detail: str) -> Finding:
+    """Whether the chains converged."""
+    statement = "The chains converged." if result.converged else "The chains did not converge."
     return Finding(statement, result.converged, detail)
