@@ -30,16 +30,16 @@ PANELS += [("solid", "conductivity"), *(("series", name) for name in ("curves", 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     """A function that opens a released result afresh, with any changes to its summary."""
-    folder, trees = tmp_path_factory.mktemp("stored"), {}
+    folder, results = tmp_path_factory.mktemp("stored"), {}
 
     def opened(kind, **changes):
-        if kind not in trees:
+        if kind not in results:
             packed = Path(__file__).parent / "released" / "format-1" / f"{kind}.nc.xz"
             (folder / kind).write_bytes(lzma.decompress(packed.read_bytes()))
-            trees[kind] = eb.Result.open(folder / kind)
-        result = type(trees[kind])(trees[kind].tree.copy(deep=True))
-        result.summary |= changes
-        return result
+            results[kind] = eb.Result.open(folder / kind)
+        tree = results[kind].tree.copy(deep=True)
+        tree.attrs["summary"] = json.dumps(results[kind].summary | changes)
+        return type(results[kind])(tree)
 
     return opened
 
