@@ -5,12 +5,14 @@
     python benchmarks/series.py chest    # the change as a chest breathes in, point by point
     python benchmarks/series.py still --prior edges    # the conductivity of one frame of a chest
     python benchmarks/series.py speed    # frames a second, and memory as a recording grows
+    python benchmarks/series.py draeger  # memory to read, check and follow a long Dräger file
 
 Truths are simulated with quadratic elements on a finer mesh, with contacts that differ, 1% gain
 errors and 0.2% noise, for 16 electrodes and 208 adjacent readings.
 """
 
 import argparse
+import struct
 import tempfile
 from functools import partial
 from itertools import product
@@ -20,7 +22,7 @@ from time import perf_counter
 import numpy as np
 from replicates import add_options, replicates
 from scipy.optimize import brentq
-from timing import eitbayes
+from timing import eitbayes, measure
 
 import eitbayes as eb
 from eitbayes.forward.size import best_order
@@ -148,26 +150,66 @@ def report_flow(cases):
         )
 
 
-def speed():
-    rng = np.random.default_rng(0)
+def breathing(rng, order="fixed"):
+    """A chest's set-up, and a function that yields a count of its frames in noisy blocks."""
     rig, conductivity = chest_phantom(rng)
+    rig["protocol"] = rig["protocol"] | {"order": order}
     out, full = record(rng, rig, [partial(conductivity, each) for each in (0, 1)]).reshape(2, -1)
     out, full = out[~np.isnan(out)], full[~np.isnan(out)]
+
+    def blocks(count):
+        for block in np.arange(count).reshape(-1, 1000, 1):
+            frames = out + np.sin(block / 8) ** 2 * (full - out)
+            yield frames * rng.normal(1, 0.002, frames.shape)
+
+    return rig, blocks
+
+
+def draeger():
+    rig, blocks = breathing(np.random.default_rng(0), "rotating")
+    header = b"\r\nFramerate [Hz]: 50\r\n"
+    frame = np.dtype({"names": ["v"], "formats": ["(208,)<f8"], "offsets": [8], "itemsize": 5495})
+    with tempfile.TemporaryDirectory() as folder:
+        setup, path = Path(folder, "chest.toml"), Path(folder, "chest.eit")
+        setup.write_text(as_setup({name: rig[name] for name in ("body", "electrodes")}).to_toml())
+        for count in (10_000, 100_000):
+            with path.open("wb") as file:
+                file.write(struct.pack("<II", 51, len(header)) + header)
+                for frames in blocks(count):
+                    stored = np.zeros(len(frames), frame)
+                    stored["v"] = np.abs(frames) / 0.00098242
+                    file.write(stored.tobytes())
+            runs = {
+                "load": measure(
+                    "-c", "import sys, eitbayes; eitbayes.load(*sys.argv[1:])", path, setup
+                ),
+                "check": eitbayes("check", path, "--setup", setup),
+                "series": eitbayes(
+                    "run", path, "--setup", setup, "--series", "--out", Path(folder, str(count))
+                ),
+            }
+            for name, run in runs.items():
+                show(f"{name} of {count}", run)
+
+
+def show(what, run):
+    print(f"{what} frames: status {run.status}, {run.seconds:.1f} s, {run.megabytes:.0f} MB")
+
+
+def speed():
+    rig, blocks = breathing(np.random.default_rng(0))
     with tempfile.TemporaryDirectory() as folder:
         setup = Path(folder, "chest.toml")
         setup.write_text(as_setup(rig | {"regions": {"lungs": "quadrants"}}).to_toml())
         for count in (10_000, 100_000):
             with Path(folder, f"{count}.csv").open("w") as file:
-                for block in np.arange(count).reshape(-1, 1000, 1):
-                    frames = out + np.sin(block / 8) ** 2 * (full - out)
-                    np.savetxt(file, frames * rng.normal(1, 0.002, frames.shape), "%.6g", ",")
+                for frames in blocks(count):
+                    np.savetxt(file, frames, "%.6g", ",")
             run = eitbayes(
                 "run", file.name, "--setup", setup, "--series", "--reference", 1,
                 "--out", Path(folder, str(count)),
             )  # fmt: skip
-            print(
-                f"{count} frames: status {run.status}, {run.seconds:.1f} s, {run.megabytes:.0f} MB"
-            )
+            show(count, run)
         times, frames = [], np.loadtxt(Path(folder, "10000.csv"), delimiter=",")
         result = eb.series(frames, setup, 1, progress=lambda _: times.append(perf_counter()))
         rate = len(frames) / (perf_counter() - times[1])
@@ -176,15 +218,15 @@ def speed():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("study", choices=["flow", "pipe", "chest", "still", "speed"])
+    parser.add_argument("study", choices=["flow", "pipe", "chest", "still", "speed", "draeger"])
     parser.add_argument(
         "--replicates", type=int, help="[default: 35 of flow, 4 of pipe, and else 20]"
     )
     parser.add_argument("--prior", default="smooth")
     add_options(parser)
     options = parser.parse_args()
-    if options.study == "speed":
-        return speed()
+    if timed := {"speed": speed, "draeger": draeger}.get(options.study):
+        return timed()
     function = {"flow": flow, "pipe": pipe, "chest": chest, "still": partial(still, options.prior)}[
         options.study
     ]

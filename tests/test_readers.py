@@ -97,7 +97,8 @@ def test_columns_units_gain_and_a_reference_in_the_same_file(tmp_path, recording
     table.to_csv(tmp_path / "a.csv", index=False)
     table.to_excel(tmp_path / "a.xlsx", index=False)
     for name in ("a.csv", "a.xlsx"):
-        np.testing.assert_allclose(loaded(tmp_path / name, data=data), values)
+        np.testing.assert_allclose(loaded(tmp_path / name, data=data), values * np.hypot(1, 0.05))
+        np.testing.assert_allclose(loaded(tmp_path / name, data=data | {"part": "real"}), values)
     setup = changed(data=data, reference={"columns": 4})
     result = eb.reconstruct(tmp_path / "a.csv", setup, method="map")
     assert result.has_reference
@@ -205,7 +206,7 @@ def test_eidors_structures(tmp_path, recordings):
 
 
 def test_files_that_are_not_read_are_named(rig, monkeypatch):
-    (rig / "chest.eit").write_bytes(b"\x33\0\0\0---Draeger EIT-Software---")
+    (rig / "chest.eit").write_bytes(b"\x34\0\0\0---Draeger EIT-Software---")
     (rig / "cut.get").write_bytes(bytes(1500))
     for name, message in [("chest.eit", "Dräger.*eidors_readdata"), ("cut.get", "whole frames")]:
         with pytest.raises(eb.InputError, match=message):

@@ -62,11 +62,13 @@ def named_protocol(
     current: ArrayLike = 1.0,
     keep_driven: bool = False,
     rotating: bool = False,
+    omit_neighbours: int = 0,
 ) -> Protocol:
     """A protocol for `count` electrodes, with `current` in A: one value, or one a pattern.
 
-    Readings on current-carrying electrodes are missing unless `keep_driven`. A drive's readings
-    start at electrode 1 or, if `rotating`, at the electrode that the current enters.
+    Readings on current-carrying electrodes are missing unless `keep_driven`, and so are those on
+    the `omit_neighbours` electrodes to either side of them, by number. A drive's readings start at
+    electrode 1 or, if `rotating`, at the electrode that the current enters.
     """
     currents, measurements = pattern_rows(drive, count), pattern_rows(measure, count)
     if np.count_nonzero(currents, axis=1).min() > count / 2 and (rotating or not keep_driven):
@@ -80,8 +82,21 @@ def named_protocol(
                 f"found {len(measurements)}"
             )
         measurements = np.array([np.roll(measurements, -row.argmax(), axis=0) for row in currents])
-    full = Protocol(_scaled(currents, current), measurements)
-    return full if keep_driven else Protocol(full.currents, measurements, missing=full.driven)
+    if keep_driven and omit_neighbours:
+        raise InputError("omit_neighbours: expected the driven readings to be omitted too")
+    reach = range(-omit_neighbours, omit_neighbours + 1)
+    near = np.any([np.roll(currents, step, axis=1) for step in reach], axis=0)
+    missing = (near[:, None] & (measurements != 0)).any(axis=-1) & (not keep_driven)
+    if omit_neighbours and missing.all():
+        raise InputError(f"omit_neighbours = {omit_neighbours} leaves no readings")
+    return Protocol(_scaled(currents, current), measurements, missing)
+
+
+def with_current(protocol: Protocol, current: ArrayLike) -> Protocol:
+    """The same patterns, each scaled so that its largest current is `current`, in A."""
+    peaks = np.abs(protocol.currents).max(axis=1, keepdims=True)
+    currents = _scaled(protocol.currents / np.where(peaks > 0, peaks, 1.0), current)
+    return Protocol(currents, protocol.measurements, protocol.missing)
 
 
 def _scaled(currents: Array, current: ArrayLike) -> Array:

@@ -46,6 +46,15 @@ class Protocol:
         """The readings (patterns, readings) that use an electrode while it carries current."""
         return ((self.weights != 0) & (self.currents[:, None] != 0)).any(axis=-1)
 
+    def difference_from(self, other: "Protocol") -> str | None:
+        """What differs between the two, in words, or None if their readings mean the same."""
+        for name in ("currents", "weights"):
+            ours, theirs = getattr(self, name), getattr(other, name)
+            tolerance = 1e-6 * np.abs(theirs).max()
+            if ours.shape != theirs.shape or np.abs(ours - theirs).max() > tolerance:
+                return f"its {name} {ours.shape} differ from that one's {theirs.shape}"
+        return None
+
     def read(self, resistance: Array) -> Array:
         """Readings (..., patterns, readings) in V, NaN where missing.
 

@@ -6,7 +6,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from eitbayes.arrays import Array, blocks, numeric_array, real_array
+from eitbayes.arrays import Array, blocks, numeric_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.limits import check_size
@@ -22,10 +22,10 @@ def read_npy(path: Path, source: Source) -> Readings:
         return Readings(numeric_array(np.lib.format.read_array(file), "voltages"))
 
 
-def npy_blocks(path: Path, source: Source, rows: int) -> Iterator[Array]:
+def npy_blocks(path: Path, source: Source, rows: int) -> Iterator[Readings]:
     """The same array, `rows` rows at a time. Each block is mapped anew, so none stays in memory."""
     for block in blocks(len(np.load(path, mmap_mode="r")), rows):
-        yield real_array(np.array(np.load(path, mmap_mode="r")[block]), "voltages")
+        yield Readings(numeric_array(np.array(np.load(path, mmap_mode="r")[block]), "voltages"))
 
 
 def read_npz(path: Path, source: Source) -> Readings:

@@ -3,71 +3,125 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.io.columns import cut
+from eitbayes.io.draeger import draeger_blocks, is_draeger
+from eitbayes.io.gimli import read_ohm
 from eitbayes.io.goettingen import read_get
 from eitbayes.io.limits import check_size
 from eitbayes.io.matlab import read_matlab
 from eitbayes.io.numpy_files import npy_blocks, read_npy, read_npz
 from eitbayes.io.readings import Readings
 from eitbayes.io.sciospec import is_sciospec, read_sciospec
+from eitbayes.io.sentec import is_sentec, sentec_blocks
+from eitbayes.io.sheffield import read_sheffield
 from eitbayes.io.tables import read_spreadsheet, read_table, table_blocks
-from eitbayes.setup.source import Source
+from eitbayes.setup.source import MAX_FRAMES, Source
 
-TABLES: dict[str, Callable[[Path, Source], Readings]] = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], read_table),
-    **dict.fromkeys([".xlsx", ".xls", ".ods"], read_spreadsheet),
-}
-READERS = TABLES | {
-    ".mat": read_matlab,
-    ".npy": read_npy,
-    ".npz": read_npz,
-    ".eit": read_sciospec,
-    ".get": read_get,
-}
-_IN_BLOCKS: dict[object, Callable[[Path, Source, int], Iterator[Array]]] = {
-    read_table: table_blocks,
-    read_npy: npy_blocks,
-}
+Reader = Callable[[Path, Source], Readings]
+BlockReader = Callable[[Path, Source, int], Iterator[Readings]]
+
+_SPANS = frozenset({"rows", "columns", "imaginary"})
+# The keys of [data] that say where in a file the readings are.
+FILE_KEYS = _SPANS | {"variable", "frequency"}
 _LARGE = 1_000_000  # bytes
-_VENDORS = {".eit": "a Dräger or Sentec (Swisstom)", ".bin": "a Dräger", ".zri": "a Sentec"}
 
 
-def read(path: Path, source: Source) -> Readings:
-    """The readings in a file of any known format, or in a folder of Sciospec frames."""
-    suffix = ".eit" if path.is_dir() else path.suffix.lower()
+class Format(NamedTuple):
+    """How to read a kind of file, whole or in blocks of rows, and which `FILE_KEYS` it takes."""
+
+    whole: Reader | None
+    keys: frozenset[str] = frozenset()
+    in_blocks: BlockReader | None = None
+
+
+def _table_blocks(path: Path, source: Source, rows: int) -> Iterator[Readings]:
+    return map(Readings, table_blocks(path, source, rows))
+
+
+_NAMED = _SPANS | {"variable"}
+_SCIOSPEC = Format(read_sciospec, _SPANS | {"frequency"})
+_FORMATS = {
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], Format(read_table, _SPANS, _table_blocks)),
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], Format(read_spreadsheet, _NAMED)),
+    ".mat": Format(read_matlab, _NAMED),
+    ".npy": Format(read_npy, _SPANS, npy_blocks),
+    ".npz": Format(read_npz, _NAMED),
+    ".get": Format(read_get, _SPANS),
+    ".raw": Format(read_sheffield),
+    ".ohm": Format(read_ohm),
+}
+# Three makers end their files in .eit, and the first bytes tell them apart.
+_EIT_FORMATS = {
+    is_draeger: Format(None, in_blocks=draeger_blocks),
+    is_sentec: Format(None, in_blocks=sentec_blocks),
+    is_sciospec: _SCIOSPEC,
+}
+_IMAGES = {".bin": "Dräger", ".zri": "Sentec"}
+
+
+def read(path: Path, source: Source, enough: int = MAX_FRAMES + 1) -> Readings:
+    """The readings in a file of any known format, or in a folder of Sciospec frames.
+
+    A format that is always read in blocks stops after `enough` frames.
+    """
     with reading(path):
-        if (
-            suffix in _VENDORS
-            and not path.is_dir()
-            and not (suffix == ".eit" and is_sciospec(path))
-        ):
-            raise InputError(
-                f"this looks like {_VENDORS[suffix]} file, which cannot be read. Load its voltages "
-                "with EIDORS's eidors_readdata or the maker's software, and save a .mat or .csv"
-            )
-        if suffix not in READERS:
-            raise InputError(f"expected a name that ends in {', '.join(READERS)}")
-        found = READERS[suffix](path, source)
-        return (
-            found if suffix in TABLES or found.plain else found._replace(values=cut(found, source))
-        )
+        whole, keys, in_blocks = _format_of(path)
+        if whole is None:
+            assert in_blocks is not None
+            found = next(in_blocks(path, source, enough))
+        else:
+            found = whole(path, source)
+        if keys and whole not in (read_table, read_spreadsheet) and not found.plain:
+            found = found._replace(values=cut(found, source))
+        return found._replace(ignored=FILE_KEYS - keys)
 
 
-def row_blocks(path: Path, source: Source, rows: int) -> Callable[[], Iterator[Array]] | None:
+def row_blocks(path: Path, source: Source, rows: int) -> Callable[[], Iterator[Readings]] | None:
     """For a large file that allows it, a function that reads it `rows` rows at a time."""
-    reader = _IN_BLOCKS.get(READERS.get(path.suffix.lower()))
-    is_cut = source.rows or source.imaginary or (source.columns and reader is npy_blocks)
-    if reader is None or is_cut or not path.is_file() or path.stat().st_size < _LARGE:
+    with reading(path):
+        whole, keys, in_blocks = _format_of(path)
+    is_cut = source.rows or source.imaginary or (source.columns and whole is read_npy)
+    if in_blocks is None or (keys and is_cut) or path.stat().st_size < _LARGE:
         return None
 
-    def read_blocks() -> Iterator[Array]:
+    def read_blocks() -> Iterator[Readings]:
         with reading(path):
-            yield from reader(path, source, rows)
+            for each in in_blocks(path, source, rows):
+                yield each._replace(ignored=FILE_KEYS - keys)
 
     return read_blocks
+
+
+def electrode_positions(path: Path) -> Array | None:
+    """(L, 2 or 3) in m, from the one format that has them."""
+    return read(path, Source()).positions if path.suffix.lower() == ".ohm" else None
+
+
+def _format_of(path: Path) -> Format:
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return _SCIOSPEC
+    if suffix == ".eit":
+        with path.open("rb") as file:
+            start = file.read(20)
+        for starts_so, found in _EIT_FORMATS.items():
+            if starts_so(start):
+                return found
+        raise InputError(
+            "expected Dräger's format 31, 32 or 51, Sentec's 3 or 4, or a Sciospec frame. "
+            "This file is damaged, or of another format, which EIDORS's eidors_readdata may read"
+        )
+    if suffix in _IMAGES:
+        raise InputError(
+            f"this looks like a {_IMAGES[suffix]} file of images. Expected its .eit of voltages"
+        )
+    if suffix not in _FORMATS:
+        raise InputError(f"expected a name that ends in {', '.join(_FORMATS)}, .eit")
+    return _FORMATS[suffix]
 
 
 @contextmanager

@@ -57,6 +57,7 @@ def pair(data: Screening, empty: Screening, mode: str | None) -> Pairing:
     excesses = voltages - reference, reference - uniform.predicted
     doubtful = np.any([_doubtful(data, excess, uniform) for excess in excesses], axis=0)
     pairing = Pairing(voltages, reference, doubtful)
+    pairing.notes += data.recording.frequency_notes(empty.recording)
     if not (uniform.telling & ~lost).any():
         raise InputError("no readings are left that the recording and its reference both have")
     pairing.faults = _mismatches(data, empty, uniform.telling & ~lost)

@@ -9,6 +9,7 @@ import numpy as np
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.screening.reciprocity import find_breaches
+from eitbayes.screening.rounding import common_step
 from eitbayes.screening.uniform_body import (
     MOST_WRONG_SIGNS,
     Comparison,
@@ -24,6 +25,7 @@ from eitbayes.setup.recording import Recording
 _SUSPICIOUS_SCORE = 0.1
 _BETTER = 0.6  # another protocol must cut the score to this share
 _DEAD = 0.1  # of the size of the readings two electrodes away
+_ROUNDS_TO_ZERO = 2.0  # steps of a uniform body's reading; a quarter of that is rounded to zero
 _HOPELESS = 0.15  # the median breach of reciprocity
 
 
@@ -80,6 +82,7 @@ def screen(
     )
     candidates = [] if keep == "all" else [e for e in range(len(involved)) if e + 1 not in keep]
     signed = not recording.magnitudes and bool(np.nanmin(found.voltages) < 0)
+    _drop_zeros(found, involved, protected, signed)
     if _names_another_protocol(found, signed):
         return found
     if keep != "all":
@@ -127,6 +130,20 @@ def _names_swapped_leads(found: Screening, signed: bool) -> bool:
     return True
 
 
+def _drop_zeros(found: Screening, involved: Mask, protected: Mask, signed: bool) -> None:
+    """Noise makes no reading exactly zero, unless it is rounded. Such a zero fills a gap."""
+    zero, present = found.voltages == 0, ~np.isnan(found.voltages)
+    # An electrode with nothing but zeros is dead, and is named as such later.
+    dead = involved[~(involved & present & ~zero).any(axis=(1, 2))].any(axis=0)
+    if not (gaps := zero & ~dead & ~protected).any():
+        return
+    if step := common_step(found.voltages):
+        others = np.where(zero, np.nan, found.voltages)
+        uniform = compare_uniform(others, found.recording.protocol, found.resistances, signed)
+        gaps &= np.abs(uniform.predicted) > _ROUNDS_TO_ZERO * step
+    found.leave_out(gaps, "Some readings are exactly zero, as if they were never taken.")
+
+
 def _drop_saturated(found: Screening) -> None:
     """Noise makes readings differ, so several that equal the largest are clipped."""
     for sign in (1, -1):
@@ -169,6 +186,8 @@ def _mend_signs(found: Screening, signed: bool) -> None:
                 )
     if flipped:
         found.voltages = -found.voltages
+    # The sign of complex readings is part of their common phase, which is the instrument's.
+    if flipped and found.recording.phasors is None:
         found.notes.append(
             "The readings have the opposite sign to the set-up's, and were turned over. "
             "To say so, give gain under [data] the other sign."

@@ -1,12 +1,16 @@
 """Other protocols and wirings that would explain readings far better than the stated ones."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eitbayes.arrays import Array
+from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.patterns import named_protocol
@@ -24,6 +28,7 @@ from eitbayes.setup.arrange import Values, arrange
 
 _PLAUSIBLE = 0.6  # the worst score of a real body that is far from uniform
 _MOST_SKIPS, _SUSPECTS = 8, 10
+_LONG_FRAME = 32**2  # readings; a shorter axis may well be a frame, and not the time
 # A swap must remove this share of the loss on its readings, from at least this loss.
 _SWAP_GAIN, _SWAP_LOSS = 0.35, 0.25
 
@@ -31,11 +36,11 @@ _SWAP_GAIN, _SWAP_LOSS = 0.35, 0.25
 class Guess(NamedTuple):
     """Keys of the [protocol] table, and how well they fit."""
 
-    keys: dict[str, str]
+    keys: dict[str, Any]
     score: float
 
     def __str__(self) -> str:
-        return ", ".join(f'{key} = "{value}"' for key, value in self.keys.items())
+        return ", ".join(f"{key} = {json.dumps(value)}" for key, value in self.keys.items())
 
 
 def best_protocol(values: Values, resistances: Array) -> Guess | None:
@@ -68,7 +73,7 @@ def suggest_by_count(values: Values, mesh: Mesh) -> str | None:
 
 def first_frames(values: Values) -> Values:
     """A long recording cut down, so that trying many layouts is quick."""
-    if values.size < 100_000 or values.ndim == 1:
+    if values.size < 100_000 or values.ndim == 1 or max(values.shape) <= _LONG_FRAME:
         return values
     return values.take([0], axis=int(np.argmax(values.shape)))
 
@@ -103,6 +108,13 @@ def _standard_protocols(count: int, sizes: set[int]) -> Iterator[tuple[dict[str,
     names += ["opposite"] * (count % 2 == 0)
     for drive, order in product(names, ("fixed", "rotating")):
         for measure in dict.fromkeys(["adjacent", drive, *names * (drive == "adjacent")]):
-            protocol = named_protocol(count, drive, measure, rotating=order == "rotating")
+            keys: dict[str, Any] = {"drive": drive, "measure": measure, "order": order}
+            build = partial(named_protocol, count, drive, measure, rotating=order == "rotating")
+            protocol = build()
             if not protocol.missing.all() and sizes & {count**2, (~protocol.missing).sum()}:
-                yield {"drive": drive, "measure": measure, "order": order}, protocol
+                yield keys, protocol
+            elif sizes & (fewer := set(range(count, (~protocol.missing).sum(), count))):
+                with suppress(InputError):  # Few electrodes may leave no readings.
+                    protocol = build(omit_neighbours=1)
+                    if (~protocol.missing).sum() in sizes & fewer:
+                        yield keys | {"omit_neighbours": 1}, protocol

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import contact_impedances
-from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.mesh import MAX_ELECTRODES, Mesh
 from eitbayes.geometry.patterns import named_protocol, quadruple_protocol
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.priors.kinds import PriorSettings
@@ -29,11 +29,16 @@ Rows = Annotated[list[list[Number]], Field(min_length=1)]  # pairs of electrodes
 class ProtocolSettings(Table):
     """[protocol]"""
 
+    verbatim = frozenset({"quadruples"})
+
     drive: str | Rows | None = None
     measure: str | Rows = "adjacent"
-    quadruples: Annotated[list[tuple[int, int, int, int]], Field(min_length=1)] | None = None
+    quadruples: (
+        Annotated[list[tuple[int, int, int, int]], Field(min_length=1)] | FileName | None
+    ) = None
     current: Annotated[Positive | list[Positive] | None, BeforeValidator(none_if_unknown)]
     driven: Literal["omitted", "kept", "zero"] = "omitted"
+    omit_neighbours: Annotated[int, Field(strict=True, ge=0, le=MAX_ELECTRODES)] = 0
     order: Literal["fixed", "rotating"] = "fixed"
 
     def build(self, count: int, currents: Array | None = None) -> Protocol:
@@ -49,6 +54,7 @@ class ProtocolSettings(Table):
         return named_protocol(
             count, drives[0], self.measure, self.current or 1.0,
             keep_driven=self.driven == "kept", rotating=self.order == "rotating",
+            omit_neighbours=self.omit_neighbours,
         )  # fmt: skip
 
 
@@ -96,9 +102,37 @@ class Setup(Table):
             raise InputError(f"a {self.body.shape} needs an [electrodes] table")
         if self.known_contacts is not None and self.body.depth is None:
             raise InputError("a known contact_impedance needs a known depth")
-        if self.protocol and self.electrodes and not self.data.currents:
+        in_file = self.data.currents or isinstance(getattr(self.protocol, "quadruples", 0), str)
+        if self.protocol and self.electrodes and self.states_patterns and not in_file:
             self.protocol.build(self.electrodes.count)
         return self
+
+    @property
+    def states_patterns(self) -> bool:
+        """Whether [protocol] says more than the current."""
+        keys = self.protocol.model_fields_set - {"current"} if self.protocol else None
+        return keys is not None and bool(keys or self.data.currents)
+
+    @property
+    def idle_keys(self) -> list[str]:
+        """Stated keys that the rest of the set-up leaves with nothing to do."""
+        body, noise, protocol = self.body, self.noise, self.protocol
+        idle = {
+            "body.smooth": body.shape != "polygon",
+            "body.scale body.variable": body.shape != "mesh",
+            "electrodes.zigzag": not (self.electrodes and self.electrodes.rings),
+            "protocol.measure protocol.driven protocol.omit_neighbours protocol.order": protocol
+            and protocol.quadruples,
+            "data.currents": protocol is None,
+            "reference.currents": True,
+            "noise.unknown_scale": not (noise.standard_deviation or noise.covariance),
+        }
+        stated = {
+            f"{name}.{key}"
+            for name, table in self.model_dump(exclude_defaults=True).items()
+            for key in table
+        }
+        return [key for keys, so in idle.items() for key in keys.split() if so and key in stated]
 
     @property
     def known_contacts(self) -> Array | None:

@@ -111,6 +111,9 @@ def _understood(found: Inspection, body: Fit) -> dict[str, str]:
         background = "withheld, since current leaves the plane"
     if units == "relative" or not errors.readout.has_driven:
         contact = "not determined by these readings"
+    noise, least = errors.instrument.noise.variance, (found.reference or recording).variance
+    if least is not None:  # Rounding obeys reciprocity, so the estimate misses it.
+        noise = np.maximum(noise, least[errors.readout.present])
     used = "the first is checked" if recording.changing else f"{recording.averaged} used"
     return {
         "BACKGROUND": background,
@@ -119,10 +122,11 @@ def _understood(found: Inspection, body: Fit) -> dict[str, str]:
         "Protocol": patterns,
         "Readings": (
             f"{found.present.sum()} of {(~protocol.missing).sum()} used, "
-            f"{(protocol.driven & found.present).sum()} of them on driven electrodes"
+            f"{(protocol.driven & found.present).sum()} of them on driven electrodes; "
+            f"{(~protocol.missing & ~found.present).sum()} dropped"
         ),
         "Contacts": contact,
-        "Noise": f"{rms(np.sqrt(errors.instrument.noise.variance)) / size:.2%} of the rms reading",
+        "Noise": f"{rms(np.sqrt(noise)) / size:.2%} of the rms reading",
         "Reciprocity": "cannot be tested" if breach is None else f"median breach {breach:.2%}",
         "Uniform fit": f"misses the {source} by {rms(body.residual) / size:.1%}",
     }

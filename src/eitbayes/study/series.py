@@ -17,6 +17,7 @@ from eitbayes.parallel.resources import resources
 from eitbayes.parallel.workers import Scheduler
 from eitbayes.progress import Progress, Status, silent
 from eitbayes.results.series_record import Frames
+from eitbayes.setup.recording import Recording
 from eitbayes.setup.region_tables import SeriesSettings
 from eitbayes.study.analysis import PriorLike
 from eitbayes.study.load import Data
@@ -24,7 +25,8 @@ from eitbayes.study.options import SeriesOptions
 from eitbayes.study.result import SeriesResult
 from eitbayes.study.series_assemble import assemble_series
 from eitbayes.study.series_model import SeriesModel, frame_span, reference_of
-from eitbayes.study.setups import SetupLike, as_setup
+from eitbayes.study.setups import SetupLike
+from eitbayes.study.stated import no_effect
 from eitbayes.study.stream import Stream
 from eitbayes.timeseries.solver import SeriesSolver
 
@@ -65,36 +67,74 @@ def series(
         | {"max_time": max_time},
         "options",
     )
-    rig = setup if isinstance(setup, Mesh) else as_setup(setup)
-    stream = Stream.open(data, rig, protocol)
-    settings = SeriesSettings() if isinstance(rig, Mesh) else rig.series
+    stream = Stream.open(data, setup, protocol)
+    rig = stream.first.setup
+    settings = rig.series if rig else SeriesSettings()
     with resources(progress, scheduler) as mapper:
         progress(Status("Fitting"))
-        numbers, pairs, checksum = stream.survey()
+        numbers, pairs, checksum, times = stream.survey()
         sampled = numbers if options.full == "all" else _within(options.full, numbers)
         for span in settings.tidal or ():
             _within(span, numbers)
         empty, about = reference_of(stream, data, reference, protocol)
+        empty = _signed_like(empty, stream.first)
         model = SeriesModel(empty, pairs, prior, seed)
-        tables = None if isinstance(rig, Mesh) else rig.model_dump(exclude={"data", "reference"})
+        tables = rig and rig.model_dump(exclude={"data", "reference"})
         fixed = [options.model_dump(exclude={"max_time"}), tables, checksum, numbers[0]]
         run = fingerprint(fixed, [empty.voltages, model.linear.found.slopes])
         budget = Budget(
             seed, chains, draws, max_time, mapper, progress, open_store(checkpoint, run)
         )
         frames, redone = _solve(stream, model, numbers, sampled, budget)
+    notes = model.notes + _notes(stream.first, empty)
+    if settings.rate is None and times is not None and not (np.diff(times) > 0).all():
+        notes.append("The file's times do not rise from frame to frame, so they are not used.")
+        times = None
+    times, rate = _time_axis(numbers, settings.rate, times, stream.reader.found.rate)
     stated = {
         "version": version("eitbayes"), "data": stream.first.source, "reference": about,
-        "setup": None if isinstance(rig, Mesh) else rig.to_toml(), "prior": model.prior,
+        "setup": rig and rig.to_toml(), "prior": model.prior,
         "fingerprint": run,
         "error_share": model.linear.found.share, "rule": model.linear.regions.described,
-    } | settings.model_dump() | options.model_dump()  # fmt: skip
+    } | settings.model_dump() | options.model_dump() | {"rate": rate}  # fmt: skip
     seconds = time.monotonic() - started
     return SeriesResult(
         assemble_series(
-            model.linear, frames, np.array(numbers), redone, stated, model.notes, seconds
+            model.linear, frames, np.array(numbers), times, redone, stated, notes, seconds
         )
     )
+
+
+def _time_axis(
+    numbers: range, stated_rate: float | None, times: Array | None, own_rate: float | None
+) -> tuple[Array | None, float | None]:
+    """The frames' times in s and their mean rate, from the set-up or else from the file."""
+    if stated_rate is None and times is not None and len(times) > 1:
+        return times, float(1 / np.diff(times).mean())
+    rate = stated_rate or own_rate
+    return (np.array(numbers) - 1) / rate if rate else None, rate
+
+
+def _signed_like(reference: Recording, first: Recording) -> Recording:
+    """Taking out a common phase leaves the sign open, so two files may disagree on it."""
+    turned = first.phasors is not None or reference.phasors is not None
+    if turned and np.nansum(reference.voltages * first.voltages) < 0:
+        return replace(reference, voltages=-reference.voltages)
+    return reference
+
+
+def _notes(first: Recording, reference: Recording) -> list[str]:
+    """Those of the frames that the reference's do not repeat, and what a series does not use."""
+    notes = [each for each in first.warnings if each not in reference.warnings]
+    idle = []
+    if rig := first.setup:
+        idle = [f"noise.{key}" for key in rig.noise.model_dump(exclude_defaults=True)]
+        idle += ["body.conductivity_range"] * bool(rig.body.conductivity_range)
+        keys = rig.reference.model_fields_set - {"frames"}
+        if reference.source != first.source or keys & {"variable", "rows", "columns"}:
+            keys &= {"mode", "exclude", "keep"}  # The others say how to read the reference.
+        idle += [f"reference.{key}" for key in keys]
+    return notes + first.frequency_notes(reference) + no_effect(idle, "in a series")
 
 
 def _solve(
@@ -102,7 +142,7 @@ def _solve(
 ) -> tuple[Frames, dict[int, Array]]:
     """All frames, and by their numbers the nodes of those that are not linearised."""
     solver, kept, redone = SeriesSolver(model.linear), list[Array](), dict[int, Array]()
-    for first, block in stream.blocks(stream.span):
+    for first, block, *_ in stream.blocks():
         start = first - numbers[0]
         budget.progress(Status("Solving frames", start / len(numbers)))
         budgets = {

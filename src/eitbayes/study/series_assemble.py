@@ -21,12 +21,12 @@ _MOST_RUNS = 8
 
 
 def assemble_series(
-    linear: Linearised, frames: Frames, numbers: Indices, redone: dict[int, Array],
-    settings: dict[str, Any], notes: list[str], seconds: float,
+    linear: Linearised, frames: Frames, numbers: Indices, times: Array | None,
+    redone: dict[int, Array], settings: dict[str, Any], notes: list[str], seconds: float,
 ) -> xr.DataTree:  # fmt: skip
-    """`redone` holds the ratio at the nodes, by frame number."""
-    predictor, model, rate = linear.change.predictor, linear.model, settings["rate"]
-    times = ("frame", (numbers - 1) / rate, {"units": "s"}) if rate else ("frame", numbers)
+    """`times` are in s, if known. `redone` holds the ratio at the nodes, by frame number."""
+    predictor, model = linear.change.predictor, linear.model
+    time = ("frame", numbers) if times is None else ("frame", times, {"units": "s"})
     names = {
         "region": linear.regions.names,
         "quantity": list(QUANTITIES),
@@ -39,7 +39,7 @@ def assemble_series(
                 name: (["frame", *_FRAME_AXES.get(name, [])], each)
                 for name, each in frames._asdict().items()
             },
-            {"frame": numbers, "time": times} | names,
+            {"frame": numbers, "time": time} | names,
         ),
         "redone": xr.Dataset(
             {"ratio": (("frame", "statistic", "coefficient"), nodes)},
