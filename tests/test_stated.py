@@ -8,7 +8,6 @@ from tanks import PHANTOM, SETUP, changed
 
 import eitbayes as eb
 from eitbayes.io import read
-from eitbayes.io.readings import Readings
 from eitbayes.screening.rounding import rounding_variance
 from eitbayes.study import frame_reader
 from eitbayes.study.init import setup_text
@@ -113,22 +112,21 @@ def test_a_phase_that_drifts_through_a_series_read_in_blocks(rig, objects, water
 def test_a_series_takes_the_files_times(rig, water, monkeypatch, large):
     times = np.array([2.0, 2.1, 2.25, 2.3, 2.7])
     frames = water * np.random.default_rng(0).normal(1, 0.002, (5, 208))
-    timed = read.Format(
-        lambda *_: Readings(frames, times=times),
-        in_blocks=lambda *_: (Readings(frames[at], times=times[at]) for at in np.s_[:2, 2:]),
-    )
-    monkeypatch.setitem(read._FORMATS, ".npy", timed)
+    header = ",".join(["time", *(f"V{k}" for k in range(208))])
+    np.savetxt("timed.csv", np.c_[times, frames], delimiter=",", header=header, comments="")
+    monkeypatch.setattr(frame_reader, "BLOCK", 2)
     monkeypatch.setattr(read, "_LARGE", large)
-    result = eb.series("data.npy", changed(data={"frames": [2, 4]}))
+    result = eb.series("timed.csv", changed(data={"frames": [2, 4]}))
     np.testing.assert_array_equal(result.time, times[1:4])
     np.testing.assert_array_equal(result.table()["time"].unique(), times[1:4])
 
 
-def test_a_stated_rate_wins_and_a_series_names_what_it_does_not_use(rig, water, monkeypatch):
-    timed = read.Format(lambda *_: Readings(np.array([water, water]), times=np.r_[0, 1.0], rate=5))
-    monkeypatch.setitem(read._FORMATS, ".npy", timed)
+def test_a_stated_rate_wins_and_a_series_names_what_it_does_not_use(rig, water):
+    np.savetxt("timed.csv", np.c_[[0.5, 1.5], [water, water]], delimiter=",")
     tables = {"series": {"rate": 4}, "noise": {"standard_deviation": 1e-5}}
-    result = eb.series("data.npy", changed(**tables, data={"exclude_readings": [[2, 3]]}))
+    result = eb.series(
+        "timed.csv", changed(**tables, data={"times": 1, "exclude_readings": [[2, 3]]})
+    )
     np.testing.assert_array_equal(result.time, [0, 0.25])
     notes = " ".join(result.summary["warnings"])
     assert "in a series: noise.standard_deviation" in notes

@@ -18,15 +18,16 @@ from eitbayes.io.readings import Readings
 from eitbayes.io.sciospec import is_sciospec, read_sciospec
 from eitbayes.io.sentec import is_sentec, sentec_blocks
 from eitbayes.io.sheffield import read_sheffield
-from eitbayes.io.tables import read_spreadsheet, read_table, table_blocks
+from eitbayes.io.tables import read_spreadsheet, read_table, timed_table_blocks
 from eitbayes.setup.source import MAX_FRAMES, Source
 
 Reader = Callable[[Path, Source], Readings]
 BlockReader = Callable[[Path, Source, int], Iterator[Readings]]
 
-_SPANS = frozenset({"rows", "columns", "imaginary"})
+_SPANS = frozenset({"rows", "columns", "imaginary", "phase", "phase_units"})
+_TEXT = frozenset({"times", "decimal"})
 # The keys of [data] that say where in a file the readings are.
-FILE_KEYS = _SPANS | {"variable", "frequency"}
+FILE_KEYS = _SPANS | _TEXT | {"variable", "frequency"}
 _LARGE = 1_000_000  # bytes
 
 
@@ -38,15 +39,12 @@ class Format(NamedTuple):
     in_blocks: BlockReader | None = None
 
 
-def _table_blocks(path: Path, source: Source, rows: int) -> Iterator[Readings]:
-    return map(Readings, table_blocks(path, source, rows))
-
-
 _NAMED = _SPANS | {"variable"}
+_TABLE = Format(read_table, _SPANS | _TEXT, timed_table_blocks)
 _SCIOSPEC = Format(read_sciospec, _SPANS | {"frequency"})
 _FORMATS = {
-    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], Format(read_table, _SPANS, _table_blocks)),
-    **dict.fromkeys([".xlsx", ".xls", ".ods"], Format(read_spreadsheet, _NAMED)),
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], _TABLE),
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], Format(read_spreadsheet, _NAMED | _TEXT)),
     ".mat": Format(read_matlab, _NAMED),
     ".npy": Format(read_npy, _SPANS, npy_blocks),
     ".npz": Format(read_npz, _NAMED),
@@ -84,7 +82,9 @@ def row_blocks(path: Path, source: Source, rows: int) -> Callable[[], Iterator[R
     """For a large file that allows it, a function that reads it `rows` rows at a time."""
     with reading(path):
         whole, keys, in_blocks = _format_of(path)
-    is_cut = source.rows or source.imaginary or (source.columns and whole is read_npy)
+    is_cut = (
+        source.rows or source.imaginary or source.phase or (source.columns and whole is read_npy)
+    )
     if in_blocks is None or (keys and is_cut) or path.stat().st_size < _LARGE:
         return None
 

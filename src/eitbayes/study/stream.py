@@ -68,7 +68,7 @@ class Stream:
         start = self.span[0] if self.span else 1
         return Survey(
             range(start, start + count), np.array(pairs[1:] or pairs), checksum,
-            np.concatenate(times) if times else None,
+            np.concatenate(times) if sum(map(len, times)) == count else None,
         )  # fmt: skip
 
     def mean(self, span: Span) -> Recording:
