@@ -1,8 +1,15 @@
 """Other processes, here or on a cluster, give the same draws as this one."""
 
+import logging
 import os
+import queue
+import re
+import subprocess
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -12,7 +19,11 @@ from tanks import SETUP, cli
 
 import eitbayes as eb
 from eitbayes import shipping
-from eitbayes.parallel.workers import workers
+from eitbayes.cli.console import plain_errors
+from eitbayes.errors import advice
+from eitbayes.parallel import processes
+from eitbayes.parallel.workers import _Cluster, workers
+from eitbayes.progress import silent
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +72,86 @@ def test_an_address_that_is_none_is_named(rig):
     assert (run.exit_code, "cannot connect" in run.output) == (2, True)
 
 
-def mapped(function, values):
-    with workers() as mapper:
+def mapped(function, values, *where):
+    with workers(*where) as mapper:
         return list(mapper(function, values))
+
+
+@pytest.fixture
+def fragile(monkeypatch):
+    """A scheduler that gives a task up at its second death, and has no workers yet."""
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("eitbayes.parallel.workers._SECONDS_BETWEEN_LOOKS", 0.05)
+    with (
+        ExitStack() as closing,
+        distributed.LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"allowed_failures": 1}, silence_logs=logging.CRITICAL,
+        ) as started,
+        distributed.Client(started, set_as_default=False, timeout=2) as client,
+    ):  # fmt: skip
+        yield client
+        if client.status != "running":  # The cluster would look for its scheduler for 30 s.
+            brief = {"distributed.comm.timeouts.connect": 0.2}
+            closing.enter_context(pytest.importorskip("dask").config.set(brief))
+
+
+@pytest.fixture
+def deadly(fragile, monkeypatch):
+    """A function that does a task on new workers, of which the task kills the first few."""
+
+    def perform(packed):  # It spares each worker the slow imports.
+        return os._exit(1) if os.environ["FATE"] == "die" else "done"
+
+    monkeypatch.setattr(processes, "perform", perform)
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", fragile.scheduler.address]
+    command += ["--no-nanny", "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+
+    def run(deaths):
+        task = threads.submit(_Cluster(fragile, stack, silent).perform, b"")
+        for fate in ["die"] * deaths + ["live"]:
+            worker = subprocess.Popen(command, env=os.environ | {"FATE": fate})
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+            if fate == "die":
+                worker.wait(120)
+        return task.result(120)
+
+    with ExitStack() as stack:
+        stack.callback((threads := ThreadPoolExecutor(1)).shutdown, wait=False)
+        yield run
+
+
+def test_a_task_outlives_ten_workers(deadly):
+    assert deadly(10) == "done"
+
+
+def test_a_task_that_keeps_killing_workers_is_given_up(deadly, monkeypatch):
+    monkeypatch.setattr("eitbayes.parallel.workers._MOST_DEATHS", 1)
+    with pytest.raises(eb.EitBayesError, match=r"2 workers died .* same checkpoint"):
+        deadly(2)
+
+
+def test_a_cluster_without_workers_and_a_lost_scheduler_are_named(fragile, capsys):
+    stages = queue.Queue()
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(plain_errors()(mapped), abs, [1, 2], fragile, stages.put)
+        try:
+            assert "Waiting for a worker" in stages.get(timeout=60).stage
+        finally:
+            fragile.sync(fragile.cluster.scheduler.close)
+        assert run.exception(60).exit_code == 3
+    assert re.search(r"error: .* scheduler was lost.* --resume", capsys.readouterr().err)
+
+
+def test_tasks_know_whether_a_command_is_calling(on_two_cores):
+    def task(seconds):
+        time.sleep(seconds)
+        return advice("--option", "argument")
+
+    with plain_errors():
+        assert set(on_two_cores(mapped, task, [0.1] * 4)) == {"--option"}
+    assert set(on_two_cores(mapped, task, [0.1] * 4)) == {"argument"}
 
 
 def test_local_workers_take_tasks_and_raise_their_errors(on_two_cores):

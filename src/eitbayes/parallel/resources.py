@@ -17,7 +17,7 @@ def resources(progress: Progress, scheduler: Scheduler = None) -> Iterator[Mappe
     with (
         threadpool_limits(1),
         event.install_listener("numba:compile", _Announcer(progress)),
-        workers(scheduler) as mapper,
+        workers(scheduler, progress) as mapper,
     ):
         yield mapper
 
