@@ -1,13 +1,21 @@
 """The commands, their files and their exit statuses."""
 
 import json
+import os
+import pickle
+import re
+import shutil
 import subprocess
 import sys
+import threading
+from pathlib import Path
 
+import meshio
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 from tanks import OBJECTS, SETUP_TEXT, assert_objects, cli
 
 import eitbayes as eb
@@ -97,6 +105,143 @@ def test_a_model_that_does_not_fit_gives_no_answer(rig):
     assert cli("export out images.npz --unconverged").exit_code == 4
 
 
+CAVEAT = "Not an answer: the model does not fit"
+
+
+@pytest.fixture
+def misfit(result):
+    """The usual result, with the verdict against it."""
+    tree = result.tree.copy()
+    tree.attrs = tree.attrs | {"summary": json.dumps(result.summary | {"fits": False})}
+    return eb.Result(tree, result.noise)
+
+
+def test_every_export_of_a_misfit_carries_the_caveat(rig, misfit, result):
+    misfit.tree.to_netcdf("misfit.nc", engine="h5netcdf")
+    refused = cli("export misfit.nc images.npz")
+    assert (refused.exit_code, "--anyway" in refused.stderr) == (4, True)
+    for ending in ("npz", "mat", "csv", "vtu"):
+        done = cli(f"export misfit.nc images.{ending} --pixels 16 --anyway")
+        assert (done.exit_code, CAVEAT in done.stderr) == (0, True)
+    assert np.load("images.npz")["caveat"] == loadmat("images.mat")["caveat"][0] == CAVEAT
+    assert set(pd.read_csv("images.csv")["caveat"]) == {CAVEAT}
+    assert {CAVEAT in name for name in meshio.read("images.vtu").cell_data} == {True}
+    np.testing.assert_array_equal(np.load("images.npz")["mean"], result.images(16)["mean"])
+    result.anyway().export("answer.csv", 16)
+    assert "caveat" not in pd.read_csv("answer.csv")
+
+
+def test_the_caveat_reaches_the_page_wherever_it_is_drawn(rig, misfit, monkeypatch):
+    assert pickle.loads(pickle.dumps(misfit.anyway())).caveat == CAVEAT
+    assert misfit.anyway().noise is misfit.noise
+    monkeypatch.setattr(eb.Result, "page", lambda shown: str(shown.caveat))
+    misfit.save("out")
+    refused = cli("report out --anyway")
+    assert (refused.exit_code, "--out" in refused.stderr) == (2, True)
+    assert cli("report out --anyway --out marked.html").exit_code == 0
+    assert Path("marked.html").read_text() == CAVEAT
+    assert Path("out/report.html").read_text() == "None"
+
+
+def test_a_run_that_is_shown_anyway_still_fails(rig, misfit, monkeypatch):
+    def reconstruct(*_, anyway=False, **options):
+        return misfit.anyway() if anyway else misfit
+
+    monkeypatch.setattr(eb, "reconstruct", reconstruct, raising=False)
+    monkeypatch.setattr(eb.Result, "page", lambda shown: str(shown.caveat))
+    monkeypatch.setattr(eb.Result, "__repr__", lambda shown: "")
+    assert cli(f"{RUN} --anyway").exit_code == 4
+    assert Path("out/report.html").read_text() == CAVEAT
+    refused = cli(f"{RUN} --anyway --series --overwrite")
+    assert (refused.exit_code, "--anyway" in refused.stderr) == (2, True)
+
+
+def test_python_errors_name_python_arguments(rig, result):
+    with pytest.raises(eb.InputError, match=r"pass overwrite=True$"):
+        result.report("rig.toml")
+
+
+def program(command, first="", **variables):
+    """Run a command line in a process of its own, after some code."""
+    code = f"{first}\nfrom eitbayes.__main__ import main; main()"
+    return subprocess.run(
+        [sys.executable, "-c", code, *command.split()],
+        capture_output=True, encoding="utf-8", check=False, env=os.environ | variables,
+    )  # fmt: skip
+
+
+def test_a_full_disk_gives_a_plain_error_and_loses_nothing(rig, result):
+    pytest.importorskip("resource")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
+    result.save("out")
+    before = contents(rig / "out")
+    done = program(f"{RUN} --method map --overwrite", limit)
+    assert done.returncode == 2
+    assert re.search(r"\nerror: .*result.nc.*File too large.*--resume\n$", done.stderr)
+    assert "Traceback" not in done.stderr
+    shutil.move("out/checkpoint", "kept")
+    assert contents(rig / "out") == before
+    shutil.move("kept", "out/checkpoint")
+    exports = f"""{limit}
+from eitbayes.cli.main import app
+for ending in ("npz", "mat", "csv"):
+    app(["export", "out", f"images.{{ending}}"], standalone_mode=False)"""
+    done = program("export out images.vtu", exports)
+    assert done.returncode == 2
+    assert re.fullmatch(r"(error: images.\w+ cannot be written: File too large\n){4}", done.stderr)
+    assert not [*rig.glob("images.*"), *rig.glob(".writing-*")]
+    assert cli(f"{RUN} --method map --resume").exit_code == 0
+
+
+NOISY = """
+import logging, time, warnings
+import eitbayes.study.init
+from eitbayes.cores import core_count
+from eitbayes.parallel.processes import ready_pool
+
+def noise():
+    warnings.simplefilter("always")
+    warnings.warn("a library's warning")
+    logging.getLogger("library").warning("a library's log")
+
+def setup_text(_):
+    noise()
+    while core_count() > 1 and not ready_pool():
+        time.sleep(0.05)
+    if core_count() > 1:
+        ready_pool().submit(noise).result()
+    return ""
+
+eitbayes.study.init.setup_text = setup_text
+"""
+
+
+def test_libraries_are_silent_unless_asked(rig):
+    quiet = program("init", NOISY, LOKY_MAX_CPU_COUNT="2", PYTHONWARNINGS="")
+    assert (quiet.returncode, quiet.stderr) == (0, "")
+    asked = program("init --overwrite", NOISY, PYTHONWARNINGS="default")
+    assert "a library's warning" in asked.stderr
+
+
+def test_a_log_gets_lines_while_a_stage_lasts():
+    code = """
+from eitbayes.cli import console
+console._SECONDS_BETWEEN_LINES = 0.05
+with console.progress_bar() as progress:
+    progress(console.Status("Sampling", 0.25, "800 draws, 0 divergent"))
+    input()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as run:
+        patience = threading.Timer(60, run.kill)
+        patience.start()
+        pattern = r"Sampling: \d+ s, 25%, 800 draws, 0 divergent\n"
+        found = any(re.fullmatch(pattern, line) for line in run.stderr)
+        patience.cancel()
+        run.communicate("\n")
+    assert found
+
+
 def truncated_mat(rig):
     savemat(rig / "bad.mat", {"Uel": np.ones((16, 79)), "CurrentPattern": np.ones((16, 79))})
     (rig / "bad.mat").write_bytes((rig / "bad.mat").read_bytes()[:5000])
@@ -162,3 +307,11 @@ def test_a_bad_option_is_named(rig, option):
 def test_help_imports_nothing_heavy():
     code = "import sys, eitbayes.cli.main; print({'numpy', 'numba', 'xarray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("option", "start"), [("--version", f"eitbayes {eb.__version__}\n"), ("--help", "Usage")]
+)
+def test_the_program_answers_without_its_heavy_libraries(option, start):
+    done = program(option, "import sys; sys.modules.update(numpy=None, numba=None, xarray=None)")
+    assert (done.returncode, done.stdout.startswith(start)) == (0, True)

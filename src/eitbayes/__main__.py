@@ -5,11 +5,13 @@ import sys
 
 from eitbayes.cli.console import INTERRUPTED
 from eitbayes.cli.main import app
+from eitbayes.cores import silence_libraries
 from eitbayes.parallel import processes
 
 
 def main() -> None:
     """Run one command."""
+    silence_libraries()
     try:
         app(prog_name="eitbayes")
     except SystemExit as done:

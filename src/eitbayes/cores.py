@@ -1,6 +1,9 @@
 """How many cores a run uses on this machine, and how its own processes are set."""
 
 import gc
+import logging
+import os
+import sys
 
 _MOST = 8  # Each needs a process of 200 MB, and a default run has work for few.
 
@@ -15,3 +18,11 @@ def core_count() -> int:
 def collect_seldom() -> None:
     """The libraries make a million lasting objects. Scanning them again and again costs 0.5 s."""
     gc.set_threshold(500_000)
+
+
+def silence_libraries() -> None:
+    """Hide their warnings and logs, unless -W or PYTHONWARNINGS asks for them."""
+    if sys.warnoptions in ([], ["ignore"]):
+        os.environ["PYTHONWARNINGS"] = "ignore"  # for the processes that this one starts
+        logging.captureWarnings(True)  # A filter would yield to those that libraries add later.
+        logging.disable()

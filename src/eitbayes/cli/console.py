@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 BAD_INPUT, NOT_CONVERGED, DOES_NOT_FIT, INTERRUPTED = 2, 3, 4, 130
 _STATUS: dict[type, int] = {InputError: BAD_INPUT, MisfitError: DOES_NOT_FIT}
+_SECONDS_BETWEEN_LINES = 10.0
 
 
 def settle_interpreter() -> None:
@@ -44,30 +46,42 @@ def plain_errors() -> Iterator[None]:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal, and otherwise one line for each stage."""
+    """A bar on a terminal. A log gets a line for each stage, and more while a stage lasts."""
     from rich import progress
     from rich.console import Console
 
-    console, announced = Console(stderr=True, highlight=False), set()
+    console, announced = Console(stderr=True, highlight=False, soft_wrap=True), set()
     columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
-    with progress.Progress(
+    bar = progress.Progress(
         *columns, "{task.fields[health]}", console=console, transient=True,
-        disable=not console.is_terminal,
-    ) as bar:  # fmt: skip
-        task = bar.add_task("Starting", total=1.0, health="")
+        disable=not console.is_interactive,
+    )  # fmt: skip
+    task, ended = bar.add_task("Starting", total=1.0, health=""), threading.Event()
 
-        def show(status: Status) -> None:
-            if status.stage not in announced:
-                announced.add(status.stage)
-                if status.stage == COMPILING:
-                    console.print("Compiling the solver. This happens only on the first run.")
-                elif not console.is_terminal:
-                    console.print(status.stage)
-            if status.stage != COMPILING:
-                done = min(status.done, 0.99)  # A full bar would stop its clock.
-                bar.update(task, description=status.stage, completed=done, health=status.health)
+    def show(status: Status) -> None:
+        if status.stage not in announced:
+            announced.add(status.stage)
+            if status.stage == COMPILING:
+                console.print("Compiling the solver. This happens only on the first run.")
+            elif bar.disable:
+                console.print(status.stage)
+        if status.stage != COMPILING:
+            done = min(status.done, 0.99)  # A full bar would stop its clock.
+            bar.update(task, description=status.stage, completed=done, health=status.health)
 
-        yield show
+    def log() -> None:
+        while bar.disable and not ended.wait(_SECONDS_BETWEEN_LINES):
+            now = bar.tasks[0]
+            share = f"{now.completed:.0%}" if now.completed else ""
+            text = ", ".join(filter(None, [f"{now.elapsed:.0f} s", share, now.fields["health"]]))
+            console.print(f"{now.description}: {text}", markup=False)
+
+    threading.Thread(target=log, daemon=True).start()  # Some stages report only their start.
+    try:
+        with bar:
+            yield show
+    finally:
+        ended.set()
 
 
 def analyse(
@@ -86,7 +100,7 @@ def analyse(
         try:
             result = work(progress, checkpoint)
             progress(Status("Writing the report"))
-            result.save(out, overwrite or resume)
+            _save(result, out, overwrite or resume, checkpoint)
         except KeyboardInterrupt:
             typer.echo("Stopped. To go on, run the same command with --resume.", err=True)
             raise typer.Exit(INTERRUPTED) from None
@@ -95,3 +109,12 @@ def analyse(
     typer.echo(f"{result}\nReport: {out / REPORT_FILE}")
     if not result.has_answer:
         raise typer.Exit(NOT_CONVERGED if result.fits else DOES_NOT_FIT)
+
+
+def _save(result: "Result | SeriesResult", out: Path, overwrite: bool, checkpoint: Path) -> None:
+    try:
+        result.save(out, overwrite)
+    except InputError as error:
+        if not checkpoint.exists():
+            raise
+        raise InputError(f"{error}. The checkpoint is kept. To go on, pass --resume") from error

@@ -39,11 +39,24 @@ Prior = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
+Anyway = Annotated[
+    bool, Option("--anyway", help="Show a result that is no answer, marked as such.")
+]
 Seed = Annotated[int, Option(help="Fixes the random numbers.")]
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"eitbayes {eitbayes.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def main() -> None:
+def main(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the release.")
+    ] = False,
+) -> None:
     """Bayesian electrical impedance tomography: conductivity with error bars, in seconds.
 
     Exit statuses: 0 done, 2 bad input, 3 not converged, 4 the model does not fit.
@@ -112,6 +125,7 @@ def run(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler. [default: this machine]")
     ] = None,
+    anyway: Anyway = False,
     overwrite: Overwrite = False,
     resume: Annotated[
         bool, Option("--resume", help="Go on with a run that was stopped, or ran out of time.")
@@ -120,9 +134,11 @@ def run(
     """Find the conductivity, with its uncertainty, and write a report."""
     if full and not series:
         raise InputError("--full needs --series")
-    if series and (sampler or sensitivity or method not in (None, "laplace", "map", "mcmc")):
+    if series and (
+        sampler or sensitivity or anyway or method not in (None, "laplace", "map", "mcmc")
+    ):
         raise InputError(
-            "--series takes the method laplace or mcmc, and no --sampler or --sensitivity"
+            "--series takes the method laplace or mcmc, and no --sampler, --sensitivity or --anyway"
         )
 
     def work(progress: Progress, checkpoint: Path) -> Any:
@@ -133,6 +149,7 @@ def run(
             sampled = full or ("all" if method == "mcmc" else None)
             return eitbayes.series(data, setup, reference, full=sampled, **common)
         common |= {"method": method or "mcmc", "sampler": sampler, "sensitivity": sensitivity}
+        common |= {"anyway": True} if anyway else {}
         return eitbayes.reconstruct(data, setup, reference, **common)
 
     analyse(out, overwrite, resume, work)
@@ -185,12 +202,11 @@ def export(
     unconverged: Annotated[
         bool, Option("--unconverged", help="Export even if the chains did not converge.")
     ] = False,
+    anyway: Anyway = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a result's images to a file."""
-    from eitbayes.study.result import Result
-
-    Result.open(folder).export(file, pixels, unconverged, overwrite)
+    _open(folder, anyway).export(file, pixels, unconverged, overwrite)
     typer.echo(f"Wrote {file}")
 
 
@@ -199,15 +215,25 @@ def export(
 def report(
     folder: Annotated[Path, Argument(help="The folder of a run, or its result.nc.")],
     out: Annotated[Path | None, Option(help="The page to write. [default: the run's own]")] = None,
+    anyway: Anyway = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw the report of a stored result again."""
-    from eitbayes.study.result import REPORT_FILE, Result
+    from eitbayes.study.result import REPORT_FILE
 
+    if anyway and not out:
+        raise InputError("--anyway needs --out, so that the run's own page keeps its verdict")
     page = out or (folder if folder.is_dir() else folder.parent) / REPORT_FILE
     # The run's own page holds nothing that result.nc does not.
-    Result.open(folder).report(page, overwrite or out is None)
+    _open(folder, anyway).report(page, overwrite or out is None)
     typer.echo(f"Wrote {page}")
+
+
+def _open(folder: Path, anyway: bool) -> Any:
+    result = eitbayes.Result.open(folder)
+    if anyway and (result := result.anyway()).caveat:
+        typer.echo(result.caveat, err=True)
+    return result
 
 
 @app.command()

@@ -38,9 +38,10 @@ def write_csv(path: Path, record: Record, pixels: int | None) -> None:
     names = "xyz"[: record.mesh.dimension]
     places = np.meshgrid(*(images.pop(name) for name in names[::-1]), indexing="ij")
     images = dict(zip(names, places[::-1], strict=True)) | images
-    inside, units = ~np.isnan(images["map"]), images.pop("units")
-    table = pd.DataFrame({name: each[inside] for name, each in images.items()})
-    table.assign(units=units).to_csv(path, index=False, float_format="%.7g")
+    inside = ~np.isnan(images["map"])
+    # The units, and any caveat, are repeated in every row.
+    table = {name: each if isinstance(each, str) else each[inside] for name, each in images.items()}
+    pd.DataFrame(table).to_csv(path, index=False, float_format="%.7g")
 
 
 def write_vtu(path: Path, record: Record, pixels: int | None) -> None:
@@ -48,9 +49,10 @@ def write_vtu(path: Path, record: Record, pixels: int | None) -> None:
     import meshio
 
     mesh, values = record.mesh, record.at(record.mesh.cell_centres, unconverged=True)
-    # The format has no place for units but the names.
+    # Units and any caveat go in the names, which a viewer shows beside the colours.
+    caveat = f" ({record.caveat})" if record.caveat else ""
     named = {
-        f"{name} [{record.units}]" if name in _IN_UNITS else name: [each]
+        (f"{name} [{record.units}]" if name in _IN_UNITS else name) + caveat: [each]
         for name, each in values.items()
     }
     nodes, kind = np.pad(mesh.nodes, ((0, 0), (0, 3 - mesh.dimension))), SIMPLICES[mesh.dimension]

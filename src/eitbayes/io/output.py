@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from eitbayes.errors import InputError
+from eitbayes.errors import InputError, advice
 from eitbayes.montecarlo.blocks import Mapper
 
 
@@ -16,7 +16,8 @@ def check_writable(paths: Iterable[Path], overwrite: bool) -> None:
             if path.is_dir():
                 raise InputError(f"{path} is a folder; expected the name of a file")
             if path.exists() and not overwrite:
-                raise InputError(f"{path} exists. Choose another name, or pass --overwrite")
+                option = advice("--overwrite", "overwrite=True")
+                raise InputError(f"{path} exists. Choose another name, or pass {option}")
             folder = next(parent for parent in path.absolute().parents if parent.exists())
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
@@ -32,15 +33,23 @@ def write_files(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as scratch:
-            list(mapper(_write, writers.values(), [Path(scratch, each.name) for each in writers]))
+            drafts = [Path(scratch, each.name) for each in writers]
+            if failures := list(filter(None, mapper(_write, writers.values(), drafts))):
+                raise failures[0]
             check_writable(writers, overwrite)
-            for path in writers:
-                Path(scratch, path.name).replace(path)
+            for draft, path in zip(drafts, writers, strict=True):
+                draft.replace(path)
     except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror or error}") from error
+        names = ", ".join(map(str, writers))
+        raise InputError(f"{names} cannot be written: {error.strerror or error}") from error
 
 
-def _write(write: Callable[[Path], object], path: Path) -> None:
-    write(path)
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
+def _write(write: Callable[[Path], object], path: Path) -> OSError | None:
+    """A failure is returned, so that every writer has ended before their folder is removed."""
+    try:
+        write(path)
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+    except OSError as error:
+        return error
+    return None

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from eitbayes import shipping
-from eitbayes.cores import collect_seldom, core_count
+from eitbayes.cores import collect_seldom, core_count, silence_libraries
 
 _IDLE_SECONDS = 60  # after which a worker ends, until it is needed again
 # Loky would take a large model for a leak, and restart the worker.
@@ -59,6 +59,7 @@ def _begin(parent: int, modules: tuple[str, ...]) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run itself.
     collect_seldom()
+    silence_libraries()
     _settle()
     for name in modules:
         import_module(name)

@@ -1,12 +1,12 @@
 """The public result."""
 
+import io
 import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -53,21 +53,24 @@ def _files(folder: str | Path) -> list[Path]:
     return [Path(folder, name) for name in (RESULT_FILE, REPORT_FILE, SUMMARY_FILE, REGIONS_FILE)]
 
 
-def _result_of(tree: xr.DataTree) -> "_Saved":
-    return SeriesResult(tree) if "frames" in tree else Result(tree)
-
-
-def _write_page(tree: xr.DataTree, path: Path) -> None:
-    path.write_text(_result_of(tree).page(), encoding="utf-8")
-
-
 class _Saved(Stored):
     """What any result can write."""
 
     @staticmethod
     def open(path: str | Path) -> Any:
         """The `Result` or `SeriesResult` in a result.nc, or in the folder that holds one."""
-        return _result_of(read_tree(path))
+        tree = read_tree(path)
+        return SeriesResult(tree) if "frames" in tree else Result(tree)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The noise stays behind. It holds a whole model, which may be a user's and need not pickle.
+        return type(self), (self.tree,), {"caveat": self.caveat}
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps everything."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @abstractmethod
     def page(self) -> str:
@@ -82,8 +85,8 @@ class _Saved(Stored):
         # Lists of numbers stay on one line.
         text = re.sub(r"\n *(?=[-\d\[\]])", "", json.dumps(self.summary, indent=2)) + "\n"
         writers: dict[Path, Callable[[Path], object]] = {
-            tree: partial(self.tree.to_netcdf, engine="h5netcdf"),
-            report: partial(_write_page, self.tree),
+            tree: self._write_tree,
+            report: self._write_page,
             summary: lambda path: path.write_text(text, encoding="utf-8"),
         }
         if self.summary["regions"]:
@@ -96,7 +99,7 @@ class _Saved(Stored):
 
     def report(self, file: str | Path, overwrite: bool = False) -> None:
         """Write the page alone."""
-        write_files({Path(file): partial(_write_page, self.tree)}, overwrite)
+        write_files({Path(file): self._write_page}, overwrite)
 
     def export(
         self,
@@ -111,10 +114,19 @@ class _Saved(Stored):
         self.require_answer(unconverged)
         write_files({Path(file): lambda path: write(path, self, pixels)}, overwrite)
 
+    def _write_tree(self, path: Path) -> None:
+        # HDF5 crashes the process after a write that fails, so it never sees the disk.
+        self.tree.to_netcdf(contents := io.BytesIO(), engine="h5netcdf")
+        path.write_bytes(contents.getbuffer())
+
+    def _write_page(self, path: Path) -> None:
+        path.write_text(self.page(), encoding="utf-8")
+
     def _write_regions(self, path: Path) -> None:
+        caveat = {"caveat": self.caveat} if self.caveat else {}
         with path.open("w", encoding="utf-8", newline="") as file:
             for number, rows in enumerate(self._region_rows()):
-                rows.to_csv(file, header=number == 0, index=False)
+                rows.assign(**caveat).to_csv(file, header=number == 0, index=False)
 
 
 class Result(Record, _Saved):
@@ -130,10 +142,6 @@ class Result(Record, _Saved):
         if self._noise is None:
             raise InputError("a stored result has only its noise levels. Take posterior(...).noise")
         return self._noise
-
-    def __reduce__(self) -> tuple[type, tuple[xr.DataTree]]:
-        # The noise holds a whole model, which may be a user's and need not pickle.
-        return Result, (self.tree,)
 
     def __repr__(self) -> str:
         from eitbayes.report.text import plain_summary
@@ -163,9 +171,6 @@ class Result(Record, _Saved):
 
 class SeriesResult(SeriesRecord, _Saved):
     """A finished series. See `table`, `average`, `images`, `at` and `difference`."""
-
-    def __reduce__(self) -> tuple[type, tuple[xr.DataTree]]:
-        return SeriesResult, (self.tree,)
 
     def __repr__(self) -> str:
         from eitbayes.report.series_text import plain_summary
