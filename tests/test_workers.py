@@ -164,6 +164,19 @@ def test_local_workers_take_tasks_and_raise_their_errors(on_two_cores):
         on_two_cores(mapped, task, [0.1, -1])
 
 
+def test_a_worker_that_keeps_a_large_model_is_not_restarted(on_two_cores):
+    def keep_large():
+        sys.large_model = np.ones(50_000_000)  # Loky takes 300 MB for a leak by default.
+        time.sleep(1.1)  # It looks once a second.
+        return os.getpid()
+
+    pool = on_two_cores(processes.ready_pool)
+    try:
+        assert pool.submit(keep_large).result() == pool.submit(os.getpid).result()
+    finally:
+        processes.stop()
+
+
 class Large(shipping.Shared):
     pass
 

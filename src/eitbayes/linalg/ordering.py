@@ -9,7 +9,7 @@ from eitbayes.arrays import Indices
 
 
 def fill_reducing_order(pattern: sparse.csr_array) -> Indices:
-    """Nested dissection or, where METIS is not installed (Windows), minimum degree."""
+    """Nested dissection or, where METIS is not installed, minimum degree."""
     graph = sparse.csr_array(sparse.triu(pattern, 1) + sparse.tril(pattern, -1))
     if graph.nnz == 0:
         return np.arange(graph.shape[0])
