@@ -172,10 +172,12 @@ def program(command, first="", **variables):
 
 def test_a_full_disk_gives_a_plain_error_and_loses_nothing(rig, result):
     pytest.importorskip("resource")
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
-    result.save("out")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))"
+    run = "run water.npy --setup rig.toml --prior uniform --method map --out out"
+    Path("out").mkdir()
+    result.tree.to_netcdf("out/result.nc", engine="h5netcdf")
     before = contents(rig / "out")
-    done = program(f"{RUN} --method map --overwrite", limit)
+    done = program(f"{run} --overwrite", limit)
     assert done.returncode == 2
     assert re.search(r"\nerror: .*result.nc.*File too large.*--resume\n$", done.stderr)
     assert "Traceback" not in done.stderr
@@ -185,12 +187,12 @@ def test_a_full_disk_gives_a_plain_error_and_loses_nothing(rig, result):
     exports = f"""{limit}
 from eitbayes.cli.main import app
 for ending in ("npz", "mat", "csv"):
-    app(["export", "out", f"images.{{ending}}"], standalone_mode=False)"""
+    app(["export", "out", f"images.{{ending}}", "--pixels", "32"], standalone_mode=False)"""
     done = program("export out images.vtu", exports)
     assert done.returncode == 2
     assert re.fullmatch(r"(error: images.\w+ cannot be written: File too large\n){4}", done.stderr)
     assert not [*rig.glob("images.*"), *rig.glob(".writing-*")]
-    assert cli(f"{RUN} --method map --resume").exit_code == 0
+    assert cli(f"{run} --resume").exit_code == 0
 
 
 NOISY = """
