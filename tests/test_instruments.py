@@ -88,6 +88,9 @@ def test_draeger(tmp_path, magnitudes, version):
     np.testing.assert_allclose(in_file_order(found), magnitudes[1])
     np.testing.assert_array_equal(found.protocol.weights, ROTATING.weights)
     assert (found.frames, found.units, found.warnings) == (2, "relative", ())
+    for setup in (SETUP, changed(BARE, data={"gain": 146})):
+        (note,) = eb.load(tmp_path / "a.eit", setup).warnings
+        assert "leaves it relative" in note
 
 
 def test_a_draeger_series_has_its_rate_and_no_name(rig, magnitudes):
@@ -177,6 +180,7 @@ def test_the_setup_that_init_writes_for_an_ohm_file(rig, recordings):
     [
         (lambda text: text[: text.rindex("\t")], "line 228: expected 6 numbers"),
         (lambda text: "\n".join(text.splitlines()[:100]), "expected 208 readings, found 80"),
+        (lambda text: text.replace("\n208\n", "\n200\n"), "more than the 200 readings"),
         (lambda text: text.replace("u/mV", "ip"), "expected a column r"),
         (lambda text: text.replace("i/mA", "i/furlong"), "expected a unit"),
     ],

@@ -208,3 +208,8 @@ def test_noise_lets_rounding_average_away(water):
     quiet = np.round(np.tile(water, (100, 1)), 5)
     variances = [eb.load(each, SETUP).variance[TAKEN].mean() for each in (noisy, quiet)]
     assert variances == pytest.approx([(4 + 1 / 12) * 1e-12, 1e-10 / 12], rel=0.05)
+
+
+def test_a_series_keeps_its_setup_when_the_reference_is_a_recording(recordings, water):
+    result = eb.series([water, water], changed(regions={"upper": "top"}), recordings[1])
+    assert result.region_names == ["all", "upper"]

@@ -23,6 +23,11 @@ def read_ohm(path: Path, source: Source) -> Readings:
     sensors, data = _table(lines, "electrodes", "x y z"), _table(lines, "readings", "")
     if not {"a", "b", "m", "n"} <= set(data):
         raise InputError('expected a line such as "#a b m n r" that names the columns')
+    for number, line in lines:  # A table of the ground's heights may follow.
+        if len(line.partition("#")[0].split()) == len(data):
+            raise InputError(
+                f"line {number}: found more than the {len(data['a'])} readings counted"
+            )
     positions = np.column_stack([sensors[axis] for axis in "xyz" if axis in sensors])
     flat = np.flatnonzero(np.ptp(positions, axis=0) == 0)
     if positions.shape[1] == 3 and flat.size:

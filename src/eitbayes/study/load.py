@@ -135,7 +135,7 @@ def summarise(
     open_phase = np.iscomplexobj(first.numbers) and source.part is None
     return Recording(
         mean, reader.protocol, mesh, units, setup, reader.name,
-        (*reader.notes, *no_effect(idle, "with the rest of this set-up")),
+        (*dict.fromkeys(reader.notes), *no_effect(idle, "with the rest of this set-up")),
         averaged=repeats.count, variance=repeats.variance(reader.rounding),
         phasors=first.numbers[0].copy() if open_phase else None, magnitudes=source.is_unsigned,
         as_stored=reader.as_stored, frequency=reader.found.frequency,

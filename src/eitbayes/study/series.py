@@ -77,7 +77,8 @@ def series(
         for span in settings.tidal or ():
             _within(span, numbers)
         empty, about = reference_of(stream, data, reference, protocol)
-        empty = _signed_like(empty, stream.first)
+        # A reference that comes as a `Recording` must not bring its own set-up.
+        empty = replace(_signed_like(empty, stream.first), setup=rig, mesh=stream.first.mesh)
         model = SeriesModel(empty, pairs, prior, seed)
         tables = rig and rig.model_dump(exclude={"data", "reference"})
         fixed = [options.model_dump(exclude={"max_time"}), tables, checksum, numbers[0]]

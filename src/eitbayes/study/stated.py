@@ -19,6 +19,7 @@ from eitbayes.study.setups import protocol_of
 # The keys of [data] that apply to readings which are already in volts.
 AFTER_READING = frozenset({"exclude", "keep"})
 _SAME_CURRENT = 1e-3  # as a share
+_NO_SCALE = "This instrument's own scale is unknown: a stated current or gain leaves it relative."
 
 
 class Agreed(NamedTuple):
@@ -52,7 +53,10 @@ def agree_source(found: Readings, source: Source) -> tuple[Source, list[str]]:
     ignored &= stated_keys(source)
     reset = {key: getattr(Source(), key) for key in ignored}
     reset |= {"form": found.form} if found.form else {}
-    return source.model_copy(update=reset), no_effect(ignored, "on readings of this format")
+    notes = no_effect(ignored, "on readings of this format")
+    if not found.gain_known and abs(source.volts) != 1:
+        notes.append(_NO_SCALE)
+    return source.model_copy(update=reset), notes
 
 
 def agree_protocol(
@@ -77,7 +81,7 @@ def agree_protocol(
     if own and setup.states_patterns and _contradicts(setup, own):
         notes.append("The file's own protocol is used. The one under [protocol] differs from it.")
     if table.current is not None and not found.gain_known:
-        notes.append("This instrument's gain is unknown, so the stated current sets no scale.")
+        notes.append(_NO_SCALE)
     elif own and table.current is not None:
         if found.per_ampere:
             raise InputError(
