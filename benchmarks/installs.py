@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 URL = f"git+{ROOT.as_uri()}"
 KINDS = ["url", "wheel", "lowest"]
 # Between them, these use every library.
-TESTS = ["cli", "compiled", "eidors", "meshes", "readers", "released", "tables", "workers"]
+TESTS = ["cli", "compiled", "docs", "eidors", "meshes", "readers", "released", "tables", "workers"]
 FOR_TESTS = ["arviz", "hypothesis", "openpyxl", "pytest"]
 
 
