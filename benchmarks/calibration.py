@@ -18,17 +18,17 @@ from scipy import sparse, stats
 from threadpoolctl import threadpool_limits
 
 import eitbayes as eb
-from eitbayes.inference.climb import best_start, gauss_newton_step
 from eitbayes.inference.prior_draws import draw_prior
-from eitbayes.inference.samplers import Budget, hamiltonian
+from eitbayes.inference.samplers import hamiltonian
 from eitbayes.model.likelihood import GaussianLikelihood
+from eitbayes.model.modes import best_start, climb, may_have_modes
 from eitbayes.model.noise import GaussianNoise
-from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.readout import Readout
-from eitbayes.montecarlo import diagnose
-from eitbayes.priors.kinds import PriorSettings
+from eitbayes.montecarlo import Budget, diagnose
+from eitbayes.priors.settings import PriorSettings
+from eitbayes.rig.contacts import Contacts
 
 PRIORS = {
     "smooth": {"length": 0.06, "contrast": 1.8, "spacing": 0.03, "background": 1.0},
@@ -46,18 +46,15 @@ class Problem:
         protocol = eb.named_protocol(8, current=1e-3)
         self.kind, self.readout = kind, Readout(protocol, ~protocol.missing)
         prior = PriorSettings(**PRIORS[kind]).build(mesh, 1.0)
-        self.predictor = Predictor(mesh, prior, Nuisance.absolute(mesh, 1.0, None))
+        self.predictor = Predictor(mesh, prior, [Contacts.of(mesh, 1.0, None)])
         self.to_points = prior.basis.at(POINTS)
-        typical = self.readout.read(self.resistance(self.predictor.start[None]))[0]
+        typical = self.readout.read(self.predictor.predict(self.predictor.start[None]))[0]
         channel, pattern = np.eye(8)[self.readout.channel], np.eye(8)[self.readout.pattern]
         gains = 0.01 * typical[:, None] * np.hstack([channel, pattern])
         offsets = 0.002 * np.abs(typical).mean() * channel
         self.noise = GaussianNoise(
             (0.01 * typical) ** 2, sparse.csr_array(np.hstack([gains, offsets]))
         )
-
-    def resistance(self, theta):
-        return self.predictor.resistance(self.predictor.body(theta))
 
     def draw(self, rng, count):
         own = draw_prior(self.predictor.prior, count, rng)
@@ -95,17 +92,16 @@ class Problem:
             values = np.column_stack(list(self.statistics(theta).values()))
             return diagnose(values.reshape(*positions.shape[:2], -1))
 
-        mode = best_start(posterior, self.predictor.start, rng)
-        for _ in range(12):
-            mode = gauss_newton_step(posterior, mode, *self.predictor.linearise(mode))[0]
+        start = self.predictor.start
+        start = best_start(posterior, start, rng) if may_have_modes(self.predictor) else start
         budget = Budget(int(rng.integers(2**32)), chains=8, seconds=10)
-        positions = hamiltonian(posterior, mode, check, budget).position
+        positions = hamiltonian(posterior, [climb(posterior, start)], check, budget).position
         return posterior.box.parameters(np.concatenate(positions)), check(positions).converged
 
     def replicate(self, sampler, seed):
         rng = np.random.default_rng(seed)
         truth = self.draw(rng, 1)
-        readings = self.readout.read(self.resistance(truth))[0] + self.noise.draw(rng, 1)[0]
+        readings = self.readout.read(self.predictor.predict(truth))[0] + self.noise.draw(rng, 1)[0]
         if sampler == "ignores the data":
             draws, converged = self.draw(rng, RANKED), True
         else:
@@ -114,7 +110,7 @@ class Problem:
         theta = np.vstack([truth, draws[np.linspace(0, len(draws) - 1, RANKED).astype(int)]])
         found = self.statistics(theta)
         found["log likelihood"] = self.posterior(readings).likelihood.log_density(
-            self.resistance(theta)
+            self.predictor.predict(theta)
         )
         ranks = {name: int((values[1:] < values[0]).sum()) for name, values in found.items()}
         return {"ranks": ranks, "converged": converged}

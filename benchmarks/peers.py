@@ -201,7 +201,7 @@ def cores(options):
             with resources(silent) as mapper:
                 runs = {
                     key: partial(
-                        mc.run_chains, replace(kernel, mapper=each), rngs, state, None, 120
+                        mc.run_chains, kernel, rngs, state, None, 120, mc.Budget(mapper=each)
                     )
                     for key, each in (("one", map), ("all", mapper))
                 }

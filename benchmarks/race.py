@@ -20,7 +20,8 @@ from threadpoolctl import threadpool_limits
 import eitbayes as eb
 from eitbayes.cores import core_count
 from eitbayes.inference.quantities import monitored
-from eitbayes.inference.samplers import Budget, hamiltonian
+from eitbayes.inference.samplers import hamiltonian
+from eitbayes.montecarlo import Budget
 from eitbayes.parallel.resources import resources
 from eitbayes.progress import silent
 
@@ -30,7 +31,7 @@ TUNE = 300  # nutpie's own default
 
 def finish(analysis, positions, clock):
     """The seconds to `ENOUGH`, or None, and the effective size then or at the end."""
-    quantities = monitored(analysis.quantities.of(positions), [])
+    quantities = monitored(analysis.quantities.of(positions), [], analysis.quantities.kind)
     quantities = np.moveaxis(quantities, -1, 0)[np.ptp(quantities, axis=(0, 1)) > 0]
     for draws in np.unique(np.geomspace(max(len(clock) // 4, 8), len(clock), 16).astype(int)):
         effective = array_stats.ess(quantities[..., :draws], method="bulk").min()
@@ -50,9 +51,11 @@ def ours(recording, seed, draws=300):
 
     with resources(silent) as mapper:
         # Idle workers end while nutpie runs. Its clock leaves out starting processes, so ours does.
-        hamiltonian(analysis.fit.posterior, analysis.fit.mode, None, Budget(draws=8, mapper=mapper))
+        hamiltonian(
+            analysis.fit.posterior, analysis.fit.modes, None, Budget(draws=8, mapper=mapper)
+        )
         start, budget = time.perf_counter(), Budget(seed, 16, draws, np.inf, mapper, progress)
-        positions = hamiltonian(analysis.fit.posterior, analysis.fit.mode, None, budget).position
+        positions = hamiltonian(analysis.fit.posterior, analysis.fit.modes, None, budget).position
     found = finish(analysis, positions, np.interp(1 + np.arange(draws), *np.transpose(times)))
     return found if found[0] else ours(recording, seed, 2 * draws)
 

@@ -18,12 +18,14 @@ from eitbayes.geometry.polygon import inside_polygon
 from eitbayes.inference.prior_draws import draw_prior
 from eitbayes.inference.quantities import monitored
 from eitbayes.montecarlo import diagnose
+from eitbayes.montecarlo.advance import advance
 from eitbayes.priors.inclusions import reversible_jump as jumps
 from eitbayes.priors.inclusions.atlas import Atlas, chart
 from eitbayes.priors.inclusions.conformal import BAYS
+from eitbayes.priors.inclusions.kind import Inclusions
 from eitbayes.priors.inclusions.layout import settle, with_objects
 from eitbayes.priors.inclusions.matching import inclusion_objects
-from eitbayes.priors.inclusions.slots import PRESENT, Inclusions, objects_of, slots_of
+from eitbayes.priors.inclusions.slots import PRESENT, objects_of, slots_of
 from eitbayes.study.setups import as_setup
 
 MESH = eb.disc_mesh(0.1, 45.0 * np.arange(8), 0.03, depth=0.05, refinement=0.5)
@@ -116,9 +118,10 @@ def statistics(theta):
 def assert_exact_draws_stay_exact(body):
     atlas, exact, effective = faint_object(body)
     target = atlas.posterior.log_density_and_gradient
-    kernel = jumps.Jumping(target, jumps.patchwork(atlas), 0.4, 1.0, atlas=atlas, rounds=6)
+    kernel = jumps.ReversibleJump(target, jumps.patchwork(atlas), 0.4, 1.0, atlas=atlas, rounds=6)
     rngs = np.random.default_rng(1).spawn(len(exact))
-    change = statistics(kernel(rngs, kernel.state(exact), 0)[0].position) - statistics(exact)
+    (step,) = advance(kernel, rngs, kernel.state(exact), range(1))
+    change = statistics(step["position"]) - statistics(exact)
     assert np.mean(change[:, 0] != 0) > 0.1, "the number of objects hardly changes"
     error = change.std(axis=0) * np.sqrt(1 / len(exact) + 1 / effective)
     assert (error < 0.05 * statistics(exact).std(axis=0)).all(), "too few draws to tell"
@@ -174,10 +177,10 @@ def test_convergence_ignores_numbering_but_not_chains_that_disagree():
     rng = np.random.default_rng(0)
     values, found = two_discs(rng, rng.random((16, 200)) < 0.75)
     assert sorted(each.probability for each in found) == pytest.approx([0.75, 1.0], abs=0.03)
-    assert diagnose(monitored(values, found)).converged
+    assert diagnose(monitored(values, found, Inclusions)).converged
     for groups in (1, 3):
         stuck = np.repeat(np.arange(16) < 4 * groups, 200).reshape(16, 200)
-        assert not diagnose(monitored(*two_discs(rng, stuck))).converged
+        assert not diagnose(monitored(*two_discs(rng, stuck), Inclusions)).converged
 
 
 def test_a_sure_object_whose_place_is_unsure_keeps_all_its_draws():

@@ -27,7 +27,9 @@ def assert_exact(prior_mean=PRIOR_MEAN, noise_variance=1.0):
     own, *rngs = np.random.default_rng(1).spawn(17)
     kernel = mc.Hamiltonian(target, mc.Metric.from_curvature(precision), 0.1, 2.0)
     starts = (5 * own.normal(size=(4, SIZE)))[superchain_of(16)]
-    kernel, state = mc.warm_up(kernel, rngs, kernel.state(starts), lambda position: precision)
+    kernel, state = mc.warm_up(
+        kernel, rngs, kernel.state(starts), mc.metric_tuner(lambda _: precision)
+    )
     draws = mc.run_chains(kernel, rngs, state, mc.diagnose, draws=400).position
     mean = np.linalg.solve(precision, OPERATOR.T @ READINGS + PRIOR_PRECISION @ PRIOR_MEAN)
     # Along the eigenvectors, the exact posterior is independent standard normals.

@@ -15,7 +15,6 @@ from tanks import SETUP, SETUP_TEXT, changed, cli
 import eitbayes as eb
 from eitbayes.geometry.wall import Wall
 from eitbayes.io import read
-from eitbayes.priors.coefficients import SteepField
 from eitbayes.results.linear import Spectrum
 from eitbayes.results.series_record import Path as Solved
 from eitbayes.study.series_model import SeriesModel
@@ -23,6 +22,7 @@ from eitbayes.study.setups import as_setup, mesh_of, protocol_of
 from eitbayes.study.simulate import measured, on_cells
 from eitbayes.timeseries.frame_mode import frame_mode, frame_posterior
 from eitbayes.timeseries.reducer import Reducer
+from eitbayes.timeseries.steep_field import SteepField
 
 CHEST = Path(__file__).parents[1] / "examples" / "setups" / "goettingen.toml"
 HALVES = changed(regions={"west": "left", "east": "right"})

@@ -18,7 +18,7 @@ import eitbayes as eb
 from eitbayes.geometry.outlines import covered, moments
 from eitbayes.model.prior_check import check_prior
 from eitbayes.priors.inclusions.slots import slots_of
-from eitbayes.priors.kinds import PriorSettings
+from eitbayes.priors.settings import PriorSettings
 from eitbayes.study.setups import as_setup, mesh_of
 
 RINGS = {"count": 16, "width": 0.02, "rings": [0.04, 0.08], "first_angle": 0}

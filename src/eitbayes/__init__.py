@@ -23,6 +23,10 @@ _HOMES = {
     **dict.fromkeys(
         ["AnomalySize", "Constraint", "Factor", "Penalty", "Smoothness", "bounds"], "model.factors"
     ),
+    **dict.fromkeys(["Unknown", "Body"], "model.unknown"),
+    **dict.fromkeys(["ErrorTerm", "Level"], "model.error_term"),
+    "ForwardMap": "model.forward_map",
+    "Object": "model.objects",
     "Noise": "model.noise",
     "NoiseDensity": "model.likelihood",
     "Recording": "setup.recording",

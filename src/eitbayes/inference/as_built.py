@@ -12,7 +12,7 @@ from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.tolerances import Tolerances
 from eitbayes.linalg.packed import unpack
-from eitbayes.model.nuisance import typical_contacts
+from eitbayes.rig.contacts import typical_contacts
 from eitbayes.screening.screen import Screening
 from eitbayes.screening.uniform_body import floor_of
 

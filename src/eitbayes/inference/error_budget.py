@@ -1,14 +1,15 @@
-"""All the errors of one set of readings, and the likelihood that they give."""
+"""All the errors of one set of readings: one covariance for the likelihood, verdict and report."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from eitbayes.arrays import Array, positive_array
 from eitbayes.errors import InputError
-from eitbayes.inference.model_error import ModelError
 from eitbayes.linalg.dense import quadratic_forms
+from eitbayes.model.error_term import ErrorTerm
 from eitbayes.model.likelihood import (
     DensityLikelihood,
     GaussianLikelihood,
@@ -16,8 +17,9 @@ from eitbayes.model.likelihood import (
     NoiseDensity,
     UnknownScaleLikelihood,
 )
-from eitbayes.model.noise import GaussianNoise, Noise
+from eitbayes.model.noise import GaussianNoise, Noise, Reduction
 from eitbayes.model.readout import Readout
+from eitbayes.rig import model_errors
 from eitbayes.rig.electronics import Instrument, estimate_instrument
 
 StatedNoise = Noise | NoiseDensity
@@ -25,37 +27,45 @@ StatedNoise = Noise | NoiseDensity
 
 @dataclass(frozen=True)
 class Errors:
-    """`readings` (V) are a change if there is a `baseline`: the reference's packed resistance."""
+    """`readings` (V) are a change if there is a `baseline`: the reference's packed resistance.
+
+    Their errors are the `instrument`'s noise, and `terms` at their `levels`.
+    """
 
     readout: Readout
     readings: Array
     baseline: Array | None
     instrument: Instrument
-    model_error: ModelError | None
     stated: StatedNoise | None
+    terms: tuple[ErrorTerm, ...]
+    noise_alone: Reduction  # what the readings would say, were there no terms
+    levels: Mapping[str, float] = field(default_factory=dict)  # by name, once they are fitted
+    floors: Mapping[str, float] = field(default_factory=dict)  # least levels that are known
+    mean: Array | float = 0.0  # (seen,) in V, of all the terms
+    covariance: Array | float = 0.0  # (seen, seen) in V², of all the terms
     scale: float = 1.0  # the fitted factor on a covariance of unknown scale
-    unresolved: Array | None = None  # (packed, errors): what the mesh leaves open of the prior's θ
 
     @classmethod
     def of(
-        cls,
-        readout: Readout,
-        readings: Array,
-        baseline: Array | None,
-        stated: StatedNoise | None,
-        least_variance: Array | float = 0.0,
-    ) -> "Errors":
-        """The noise as `stated` or estimated, with the model's error at its first levels."""
+        cls, readout: Readout, readings: Array, baseline: Array | None, stated: StatedNoise | None,
+        least_variance: Array | float = 0.0, terms: Sequence[ErrorTerm] = (),
+    ) -> "Errors":  # fmt: skip
+        """The noise as `stated` or estimated, any `terms`, and the rig's if those are estimated."""
+        reduced = readout
+        if not all(term.is_reciprocal for term in terms):
+            readout = readout.unreduced()
         if stated is None:
             reference = None if baseline is None else readout.read(baseline)
-            instrument = estimate_instrument(readout, readings, reference, least_variance)
+            instrument = estimate_instrument(reduced, readings, reference, least_variance)
         else:
             noise = _gaussian(stated, readout, is_change=baseline is not None)
-            reduction = noise.regress(readout.design, readings).reduction
-            instrument = Instrument(noise, reduction, {}, np.array([], dtype=int))
-        estimated = stated is None or (isinstance(stated, Noise) and stated.model_error)
-        model_error = ModelError.first(readout, instrument, baseline) if estimated else None
-        return cls(readout, readings, baseline, instrument, model_error, stated)
+            instrument = Instrument(noise, {}, np.array([], dtype=int))
+        if estimates_model_error(stated):
+            alone = GaussianNoise(instrument.noise.own).regress(readout.design, 0 * readings)
+            rig = model_errors.OF_ONE_RECORDING if baseline is None else model_errors.OF_A_CHANGE
+            terms = [*rig, *terms, model_errors.ExtraNoise(alone.reduction.covariance)]
+        noise_alone = instrument.noise.regress(readout.design, readings).reduction
+        return cls(readout, readings, baseline, instrument, stated, tuple(terms), noise_alone)
 
     @property
     def unknown_scale(self) -> bool:
@@ -63,51 +73,57 @@ class Errors:
         return isinstance(self.stated, Noise) and self.stated.unknown_scale
 
     @cached_property
+    def reduction(self) -> Reduction:
+        """What the readings say of the body, in spite of all their errors."""
+        estimate, covariance, *rest = self.noise_alone
+        return Reduction(estimate - self.mean, covariance + self.covariance, *rest)
+
+    @cached_property
     def variance(self) -> Array:
         """Of all errors in each reading, (readings,) in V²."""
-        variance, design = self.scale * self.instrument.noise.variance, self.readout.design
-        if self.model_error is None:
+        variance = self.scale * self.instrument.noise.variance
+        if not isinstance(self.covariance, np.ndarray):
             return variance
-        return variance + quadratic_forms(design, self.model_error.covariance)
+        return variance + quadratic_forms(self.readout.design, self.covariance)
+
+    def residual(self, predicted: Array) -> Array:
+        """(..., readings) in V, for packed predictions, less the errors' mean."""
+        seen = (self.readout.projection @ predicted.T).T + self.mean
+        return self.readings - (self.readout.design @ seen.T).T
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        """Errors (count, readings) in V."""
+        """Errors (count, readings) in V, about their mean."""
         if isinstance(self.stated, NoiseDensity) and self.stated.draw:
             return self.stated.draw(rng, count)
         errors = np.sqrt(self.scale) * self.instrument.noise.draw(rng, count)
-        if self.model_error is not None:
-            root = np.linalg.cholesky(self.model_error.covariance)
+        if isinstance(self.covariance, np.ndarray):
+            # A trace of the noise gives terms of low rank a Cholesky factor.
+            root = np.linalg.cholesky(self.covariance + 1e-6 * self.noise_alone.covariance)
             errors += (self.readout.design @ (root @ rng.standard_normal((len(root), count)))).T
         return errors
 
     def mean_square(self, predicted: Array) -> float:
-        """The mean whitened square of the residual, for a packed prediction and the noise alone."""
-        reduction = self.instrument.reduction
-        residual = reduction.estimate - self.readout.projection @ predicted
-        squares = reduction.leftover + residual @ np.linalg.solve(reduction.covariance, residual)
-        return float(squares / len(self.readings))
+        """The mean whitened square of the residual, for a packed prediction and a scale of 1."""
+        estimate, covariance, leftover, _ = self.reduction
+        residual = estimate - self.readout.projection @ predicted
+        return float(leftover + residual @ np.linalg.solve(covariance, residual)) / len(
+            self.readings
+        )
 
     def likelihood(self, offset: Array) -> Likelihood:
         """For readings that are predicted as `readout.read(packed + offset)`."""
-        reduction = self.instrument.reduction
-        if self.model_error is not None:
-            covariance = reduction.covariance + self.model_error.covariance
-            if self.unresolved is not None:
-                seen = self.readout.projection @ self.unresolved
-                covariance = covariance + seen @ seen.T
-            reduction = reduction._replace(covariance=covariance)
-        gaussian = GaussianLikelihood.reduced(self.readout, reduction, offset)
+        gaussian = GaussianLikelihood.reduced(self.readout, self.reduction, offset)
         if isinstance(self.stated, NoiseDensity):
             return DensityLikelihood(self.stated, self.readout, self.readings, offset, gaussian)
         if self.unknown_scale:
-            return UnknownScaleLikelihood(
-                gaussian, reduction.leftover, len(self.readings), self.scale
-            )
+            leftover = self.reduction.leftover
+            return UnknownScaleLikelihood(gaussian, leftover, len(self.readings), self.scale)
         return gaussian
 
-    def rescaled(self, predicted: Array) -> "Errors":
-        """With an unknown scale fitted to a packed prediction."""
-        return replace(self, scale=self.mean_square(predicted)) if self.unknown_scale else self
+
+def estimates_model_error(stated: StatedNoise | None) -> bool:
+    """Whether the model's own error is allowed for. If not, the case is the classical one."""
+    return stated is None or (isinstance(stated, Noise) and stated.model_error)
 
 
 def _gaussian(stated: StatedNoise, readout: Readout, is_change: bool) -> GaussianNoise:

@@ -9,10 +9,11 @@ from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
 from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities, monitored
-from eitbayes.inference.samplers import SAMPLERS, Budget, jumping
-from eitbayes.inference.starts import laplace_positions
-from eitbayes.model.objects import Found
-from eitbayes.montecarlo.blocks import Mapper
+from eitbayes.inference.samplers import SAMPLERS
+from eitbayes.model.objects import Object
+from eitbayes.model.starts import laplace_positions
+from eitbayes.montecarlo.blocks import Mapper, in_blocks
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.diagnostics import (
     Diagnostics,
     diagnose,
@@ -20,7 +21,7 @@ from eitbayes.montecarlo.diagnostics import (
     diagnose_unless_hopeless,
 )
 
-_HARDLY_ANY = 0.01
+_HARDLY_ANY, _TRIED_DRAWS = 0.01, 1000
 _UNCONVERGED = "Sampling stopped before it had converged. Allow more time, or more draws."
 
 
@@ -28,7 +29,7 @@ _UNCONVERGED = "Sampling stopped before it had converged. Allow more time, or mo
 class Estimate:
     """Draws, or none for the MAP, with the objects in them."""
 
-    objects: list[Found]
+    objects: list[Object]
     theta: Array | None = None  # (chain, draw, parameter)
     values: dict[str, Array] = field(default_factory=dict)  # see `Quantities`
     diagnostics: Diagnostics | None = None
@@ -56,10 +57,7 @@ def sampled_estimate(fit: Fit, quantities: Quantities, sampler: str, budget: Bud
     """Draws of the posterior, taken until everything that is reported has converged."""
     judge = Judge(fit, quantities, budget.mapper)
     try:
-        if fit.layouts:
-            run = jumping(fit.posterior, fit.layouts, judge.check, budget)
-        else:
-            run = SAMPLERS[sampler](fit.posterior, fit.mode, judge.check, budget)
+        run = SAMPLERS[sampler](fit.posterior, fit.modes, judge.check, budget)
     except SamplingError as error:
         return Estimate(
             [], failure=f"The {sampler} sampler cannot cope with this posterior: {error}."
@@ -83,10 +81,12 @@ class Judge:
         """Diagnostics of positions (chain, draw, parameter), complete only if they pass."""
         theta = self._box.parameters(positions)
         values = self._quantities.of(theta)
-        diagnostics = diagnose_suspects(monitored(values, []))
+        diagnostics = diagnose_suspects(monitored(values, [], self._quantities.kind))
         if diagnostics.converged:
             objects = self._quantities.objects(values)
-            diagnostics = diagnose_unless_hopeless(monitored(values, objects), self._mapper)
+            diagnostics = diagnose_unless_hopeless(
+                monitored(values, objects, self._quantities.kind), self._mapper
+            )
         if diagnostics.converged:
             self._last = positions, Estimate(objects, theta, values, diagnostics)
         return diagnostics
@@ -100,11 +100,24 @@ class Judge:
             values = self._quantities.of(theta)
             objects = self._quantities.objects(values)
             found = Estimate(
-                objects, theta, values, diagnose(monitored(values, objects), self._mapper)
+                objects,
+                theta,
+                values,
+                diagnose(monitored(values, objects, self._quantities.kind), self._mapper),
             )
         converged = found.diagnostics and found.diagnostics.converged
         return found if converged else replace(found, failure=_UNCONVERGED)
 
 
+def improved_by(fit: Fit, theta: Array) -> Fit:
+    """With its mode climbed from the best of draws (..., parameter), if that is higher."""
+    posterior, rows = fit.posterior, theta.reshape(-1, theta.shape[-1])
+    if posterior.kind.is_flexible:  # Among many unknowns, no draw comes near the mode's height.
+        return fit
+    rows = np.vstack([fit.mode, rows[:: max(1, len(rows) // _TRIED_DRAWS)]])
+    best = in_blocks(posterior.log_joint, rows=64)(rows).argmax()
+    return replace(fit, modes=[posterior.kind.nearest_mode(posterior, rows[best])]) if best else fit
+
+
 def _unsettled(fit: Fit) -> str | None:
-    return None if fit.settled else "The optimiser did not reach the MAP."
+    return None if fit.modes[0].settled else "The optimiser did not reach the MAP."

@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 from scipy.special import logsumexp
 
-from eitbayes.inference.samplers import Budget, prior_shape
+from eitbayes.inference.samplers import prior_shape
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.blocks import in_blocks
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.chain import LogDensity
 from eitbayes.montecarlo.integrate import Average
 from eitbayes.montecarlo.smc import tempered_smc

@@ -1,47 +1,41 @@
-"""From recordings to a posterior: the MAP, found together with the error levels."""
+"""A fixed posterior with its modes, found together with the errors that it allows for."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from eitbayes.arrays import Array, Mask
-from eitbayes.forward.resistance import ResistanceMap
-from eitbayes.geometry.mesh import Mesh
-from eitbayes.inference.accuracy import Accurate
-from eitbayes.inference.climb import FEW_PARAMETERS, annealed
-from eitbayes.inference.error_budget import Errors, StatedNoise
-from eitbayes.inference.mode import Mode, find_layout, find_mode
-from eitbayes.linalg.dense import inverse
-from eitbayes.model.factors import LEVEL_SPREAD
-from eitbayes.model.nuisance import Nuisance
+from eitbayes.arrays import Array
+from eitbayes.inference.empirical_bayes import with_levels
+from eitbayes.inference.error_budget import Errors, estimates_model_error
+from eitbayes.inference.mesh_correction import Correction
+from eitbayes.model.error_term import ErrorTerm, Linearisation, ResistanceError
+from eitbayes.model.modes import SETTLED, Mode, best_start, may_have_modes
 from eitbayes.model.posterior import Posterior
-from eitbayes.model.predictor import Body, Predictor
-from eitbayes.model.prior import Prior
-from eitbayes.model.readout import Readout
-from eitbayes.montecarlo.blocks import Mapper, in_blocks
-from eitbayes.priors.inclusions.layout import Layout, rough_draws, settle
-from eitbayes.priors.inclusions.search import Search, distinct
-from eitbayes.priors.inclusions.slots import Inclusions
-from eitbayes.priors.smooth import uniform_field
+from eitbayes.model.predictor import Predictor
+from eitbayes.model.unknown import Body
+from eitbayes.montecarlo.budget import Budget
 
-_TRIED_DRAWS, _SCATTERED = 1000, 24
-_SURVEYS, _FAR_BETTER = 3, 4.0  # the last in log evidence
+_MOST_ROUNDS = 40  # On a very coarse mesh, the correction can swing for ever.
+_MOST_LEVEL_UPDATES, _SWINGS_KEPT = 30, 3
+_SURVEYS, _FAR_HIGHER = 3, 4.0  # the second in log evidence
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A posterior, its mode, and the errors that it allows for."""
+    """Every method of inference starts from this, and none changes its posterior."""
 
     posterior: Posterior
-    mode: Array  # θ of the MAP
-    settled: bool  # the optimiser reached the mode
+    modes: Sequence[Mode]  # highest first
     errors: Errors
     offset: Array  # (packed,) in Ω, added to the predictor's resistance to predict the readings
-    background: float  # in S/m, on which the prior was centred
-    reference: "Fit | None"
-    layouts: list[Layout] = field(default_factory=list)  # of inclusions, once they are surveyed
+    reference: "Fit | None" = None
+
+    @property
+    def mode(self) -> Array:
+        """θ of the MAP."""
+        return self.modes[0].theta
 
     @cached_property
     def body(self) -> Body:
@@ -51,133 +45,97 @@ class Fit:
     @cached_property
     def resistance(self) -> Array:
         """What the MAP predicts, packed."""
-        return self.posterior.predictor.resistance(self.body)[0] + self.offset
+        return self.predicted(self.mode[None])[0]
 
     @property
     def residual(self) -> Array:
         """(readings,) in V."""
-        return self.errors.readings - self.errors.readout.read(self.resistance)
+        return self.errors.residual(self.resistance)
+
+    def predicted(self, theta: Array) -> Array:
+        """What θ (batch, parameter) predict, packed: with a reference, their change from it."""
+        return self.posterior.predictor.predict(theta) + self.offset
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fitter:
-    """Fits the readings of `readout` on `mesh`, of which `solver` is the most accurate."""
+    """Fits one predictor. Errors that are `frozen` stay exactly as they are given."""
 
-    mesh: Mesh
-    solver: ResistanceMap
-    readout: Readout
-    background: float  # a rough conductivity in S/m, of the reference if there is one
-    contacts: Array | None  # (L,) in Ω·m², or None if they are unknowns
-    doubtful: Mask  # (L,) electrodes whose contacts may be far worse than the rest
-    least_variance: Array | float = 0.0  # (readings,) in V²: noise that repeats have shown
-    distortion: float = 0.0  # the share by which a change is known to be modelled wrongly
-    mapper: Mapper = map
+    predictor: Predictor
+    correction: Correction
+    frozen: bool
+    budget: Budget
 
-    def fit(
-        self,
-        readings: Array,
-        make_prior: Callable[[float], Prior],
-        reference: Array | None = None,
-        noise: StatedNoise | None = None,
-    ) -> Fit:
-        """`make_prior` takes the background in S/m. A `reference` is of a uniform body."""
-        if reference is None:
-            fit = self._fit_alone(readings, make_prior(self.background), noise)
-        else:
-            fit = self._fit_change(readings, make_prior, self.fit_uniform(reference), noise)
-        wide = reference is None or self.doubtful.any()
-        if self.contacts is not None or not (wide and self.readout.has_driven):
-            return fit
-        prior, nuisance = fit.posterior.prior, fit.posterior.predictor.nuisance
-        own, eta = np.split(fit.mode, [prior.size])
-        predictor = Predictor(self.mesh.coarse, prior, nuisance.narrowed(eta))
-        mode = self._optimise(predictor, np.r_[own, 0 * eta], fit.errors)
-        return Fit(*mode, fit.background, fit.reference)
+    def climbed(self, theta: Array, errors: Errors) -> Fit:
+        """Steps towards a mode, between which the mesh is corrected and the levels are refitted.
 
-    def fit_uniform(self, readings: Array) -> Fit:
-        """The best body of one conductivity."""
-        return self._fit_alone(readings, Prior(uniform_field(self.mesh, self.background)), None)
-
-    def refit(
-        self, fit: Fit, prior: Prior, nuisance: Nuisance | None = None, errors: Errors | None = None
-    ) -> Fit:
-        """The same readings under another prior, with the errors frozen."""
-        predictor = Predictor(self.mesh.coarse, prior, nuisance or fit.posterior.predictor.nuisance)
-        own, eta = np.split(fit.mode, [fit.posterior.prior.size])
-        same = prior.parameterisation is fit.posterior.prior.parameterisation
-        theta = np.r_[own if same else prior.start, eta[: predictor.size - prior.size]]
-        mode = self._optimise(predictor, theta, errors or fit.errors, frozen=True)
-        return Fit(*mode, fit.background, fit.reference)
-
-    def surveyed(self, fit: Fit, rng: np.random.Generator, frozen: bool) -> Fit:
-        """A fit of inclusions, with all the layouts that matter.
-
-        If one of them is far better than the fit's own, the errors are fitted again from there.
+        While the body is far from right the errors are large, so its coarse picture comes first.
         """
-        search = Search(fit.posterior, self.mapper)
-        for refits_left in reversed(range(_SURVEYS)):
-            own = settle(fit.posterior, fit.mode)
-            best, *_ = layouts = search.survey(fit.posterior, own, rng)
-            if not refits_left or best.log_evidence < own.log_evidence + _FAR_BETTER:
+        predictor, kind = self.predictor, self.predictor.prior.parameterisation
+        baseline = 0.0 if errors.baseline is None else errors.baseline
+        gain = evidence_gain = np.inf
+        offsets: list[Array] = []  # of the rounds in which θ had arrived already
+        for number in range(_MOST_ROUNDS):
+            tangent, arrived = predictor.linearise(theta), gain < SETTLED
+            if corrected := arrived or number < 2 or (number - 2) % kind.rounds_per_correction == 0:
+                offset = self.correction(theta[None])[0] - baseline
+            moving, evidence_gain = max(gain, evidence_gain) > kind.evidence_tolerance, 0.0
+            scouting = number == 0 and may_have_modes(predictor)
+            if moving and not self.frozen and number < _MOST_LEVEL_UPDATES:
+                predicted = tangent.predicted + offset
+                if errors.unknown_scale:
+                    errors = replace(errors, scale=errors.mean_square(predicted))
+                body = Linearisation(errors.readout, tangent, predicted + baseline, errors.baseline)
+                terms = self._terms(errors, [each - offset for each in offsets[-_SWINGS_KEPT:]])
+                errors, evidence_gain = with_levels(
+                    errors, terms, body, None if scouting else predictor
+                )
+            posterior = Posterior(predictor, errors.likelihood(offset))
+            if scouting:
+                theta = best_start(posterior, theta, np.random.default_rng(0))
+                continue
+            levels_settled = evidence_gain < kind.evidence_tolerance
+            theta, gain = kind.improve_mode(
+                posterior, tangent, levels_settled or not arrived, self.budget
+            )
+            offsets = [*offsets, offset] if gain < SETTLED and corrected else []
+            if offsets and levels_settled:
                 break
-            mode = self._optimise(fit.posterior.predictor, best.theta, fit.errors, frozen)
-            fit = Fit(*mode, fit.background, fit.reference)
-        fit = fit if frozen else self._with_mesh_scatter(fit, best, rng)
-        again = partial(settle, fit.posterior)
-        layouts = distinct([], list(self.mapper(again, [each.theta for each in layouts])))
-        return replace(fit, mode=layouts[0].theta, layouts=layouts)
+        return Fit(posterior, [kind.nearest_mode(posterior, theta)], errors, offset)
 
-    def _with_mesh_scatter(self, fit: Fit, layout: Layout, rng: np.random.Generator) -> Fit:
-        """The mesh is corrected at one body. Its error at others is added to the model's."""
-        predictor, errors = fit.posterior.predictor, fit.errors
-        rough = rough_draws(fit.posterior, layout, rng, _SCATTERED, self.mapper)
-        theta = np.array([each.theta for each in rough])
-        scatter = self._accurate(predictor, errors).corrections(theta) - fit.offset
-        scatter -= 0.0 if errors.baseline is None else errors.baseline
-        known = [] if errors.unresolved is None else [errors.unresolved]
-        errors = replace(errors, unresolved=np.hstack([*known, scatter.T / np.sqrt(len(theta))]))
-        posterior = Posterior(predictor, errors.likelihood(fit.offset))
-        return replace(fit, posterior=posterior, errors=errors)
+    def surveyed(self, fit: Fit) -> Fit:
+        """With all the modes that matter. From a far higher one, the errors are fitted again."""
+        kind = fit.posterior.kind
+        for surveys_left in reversed(range(_SURVEYS)):
+            modes = kind.find_modes(fit.posterior, fit.modes[0], self.budget)
+            if not surveys_left or modes[0].height < fit.modes[0].height + _FAR_HIGHER:
+                break
+            fit = self.climbed(modes[0].theta, fit.errors)
+        if self.frozen or not estimates_model_error(fit.errors.stated):
+            return replace(fit, modes=modes)
+        return self._with_mesh_scatter(replace(fit, modes=modes))
 
-    def _fit_alone(self, readings: Array, prior: Prior, noise: StatedNoise | None) -> Fit:
-        nuisance = Nuisance.absolute(self.mesh, self.background, self.contacts, self.doubtful)
-        predictor = Predictor(self.mesh.coarse, prior, nuisance)
-        errors = Errors.of(self.readout, readings, None, noise, self.least_variance)
-        return Fit(*self._optimise(predictor, predictor.start, errors), self.background, None)
+    def _terms(self, errors: Errors, swings: list[Array]) -> list[ErrorTerm]:
+        if not estimates_model_error(errors.stated):
+            return list(errors.terms)
+        terms = [*errors.terms, *self.predictor.prior.parameterisation.error_terms()]
+        if swings:  # Round thin parts the correction swings from step to step.
+            terms.append(ResistanceError("mesh swing", lambda _: np.column_stack(swings)))
+        return terms
 
-    def _fit_change(
-        self, readings: Array, make_prior: Callable[[float], Prior], empty: Fit,
-        noise: StatedNoise | None,
-    ) -> Fit:  # fmt: skip
-        spread = LEVEL_SPREAD * np.sqrt(inverse(empty.posterior.curvature(empty.mode))[0, 0])
-        nuisance = empty.posterior.predictor.nuisance.after(empty.mode[1:], spread, self.doubtful)
-        background = float(empty.body.conductivity[0, 0])
-        predictor = Predictor(self.mesh.coarse, make_prior(background), nuisance)
-        change = readings - empty.errors.readings
-        errors = Errors.of(self.readout, change, empty.resistance, noise, self.least_variance)
-        if errors.model_error is not None:
-            floored = errors.model_error.at_least("network change", self.distortion)
-            errors = replace(errors, model_error=floored)
-        return Fit(*self._optimise(predictor, predictor.start, errors), background, empty)
-
-    def _optimise(
-        self, predictor: Predictor, theta: Array, errors: Errors, frozen: bool = False
-    ) -> Mode:
-        accurate = self._accurate(predictor, errors)
-        if isinstance(predictor.prior.parameterisation, Inclusions):
-            return find_layout(predictor, theta, errors, accurate, frozen, self.mapper)
-        rough = self.mesh.solid.dimension == 3 or self.mesh.coarse is not self.mesh
-        if rough and not frozen and predictor.prior.size > FEW_PARAMETERS:
-            errors = accurate.covered_by(errors, theta)
-        return find_mode(predictor, theta, errors, accurate, frozen)
-
-    def _accurate(self, predictor: Predictor, errors: Errors) -> Accurate:
-        return Accurate(predictor, self.mesh, self.solver, errors.baseline is not None)
-
-
-def improved_by(fit: Fit, theta: Array) -> Fit:
-    """The fit, with its mode climbed from the best of draws (..., parameter) if that is higher."""
-    posterior, rows = fit.posterior, theta.reshape(-1, theta.shape[-1])
-    rows = np.vstack([fit.mode, rows[:: max(1, len(rows) // _TRIED_DRAWS)]])
-    best = in_blocks(posterior.log_joint, rows=64)(rows).argmax()
-    return replace(fit, mode=annealed(posterior, rows[best])) if best else fit
+    def _with_mesh_scatter(self, fit: Fit) -> Fit:
+        """The mesh is corrected at one body. Its error at others is added to the errors."""
+        kind, errors = fit.posterior.kind, fit.errors
+        if not (draws := kind.rough_draws(fit.posterior, fit.modes[0], self.budget)):
+            return fit
+        scatter = self.correction(np.array(draws)) - fit.offset
+        seen = (
+            errors.readout.projection
+            @ (scatter - (0.0 if errors.baseline is None else errors.baseline)).T
+        )
+        errors = replace(errors, covariance=errors.covariance + seen @ seen.T / len(draws))
+        posterior = Posterior(self.predictor, errors.likelihood(fit.offset))
+        climbs = self.budget.mapper(
+            kind.nearest_mode, [posterior] * len(fit.modes), [each.theta for each in fit.modes]
+        )
+        return Fit(posterior, kind.distinct_modes(list(climbs)), errors, fit.offset)

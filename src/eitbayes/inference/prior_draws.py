@@ -1,6 +1,5 @@
 """Draws of a prior alone."""
 
-import time
 from functools import partial
 
 import numpy as np
@@ -22,12 +21,12 @@ _MONITORED = 24
 @np.errstate(all="ignore")
 def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
     """θ (count, parameter): exact if the only factors are constraints, or else from chains."""
-    own = prior.parameterisation
-    if (own.is_standard or own.only_thins) and not prior.densities:
+    kind = prior.parameterisation
+    if (kind.is_standard or kind.only_thins) and not prior.densities:
         kept = np.empty((0, prior.size))
         for _ in range(_REJECTION_ROUNDS):
             theta = prior.box.parameters(rng.standard_normal((count, prior.size)))
-            thinning = prior.log_density(theta) - Parameterisation.log_density(own, theta)
+            thinning = prior.log_density(theta) - Parameterisation.log_density(kind, theta)
             kept = np.concatenate([kept, theta[thinning >= -rng.exponential(size=count)]])
             if len(kept) >= count:
                 return kept[:count]
@@ -36,7 +35,7 @@ def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
 
 
 def _chains(prior: Prior, rng: Generator) -> Array:
-    box, deadline = prior.box, time.monotonic() + _SECONDS
+    box, budget = prior.box, mc.Budget(seconds=_SECONDS)
     start = box.position(prior.start)
     curvature = partial(box.curvature, prior.curvature)
     metric, starts = mc.Metric.from_curvature(curvature(start)), np.tile(start, (_CHAINS, 1))
@@ -52,11 +51,13 @@ def _chains(prior: Prior, rng: Generator) -> Array:
     kernel: Kernel
     if prior.has_gradient:
         first = mc.Hamiltonian(partial(box.with_gradient, with_gradient), metric, 0.1, 2.0)
-        kernel, state = mc.warm_up(first, rng, first.state(starts), curvature, deadline)
+        kernel, state = mc.warm_up(
+            first, rng, first.state(starts), mc.metric_tuner(curvature), budget=budget
+        )
     else:
         target = partial(box.log_density, prior.log_density)
-        kernel, state = mc.tune_random_walk(target, metric, rng, starts, deadline)
-    positions = mc.run_chains(kernel, rng, state, check, deadline=deadline).position
+        kernel, state = mc.tune_random_walk(target, metric, rng, starts, budget.deadline)
+    positions = mc.run_chains(kernel, rng, state, check, budget=budget).position
     if not check(positions).converged:
         raise SamplingError("chains on the prior alone did not converge")
     return positions

@@ -1,8 +1,8 @@
 """Each Monte Carlo method, set up and tuned for a posterior."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +11,17 @@ from numpy.random import Generator
 from eitbayes import montecarlo as mc
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError, SamplingError
-from eitbayes.inference.starts import dispersed_starts, laplace
+from eitbayes.model.modes import Mode
 from eitbayes.model.posterior import Posterior, prior_expansion
+from eitbayes.model.starts import dispersed_starts, laplace
 from eitbayes.montecarlo.blocks import Mapper, in_blocks
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.chain import Kernel, LogDensity, State
 from eitbayes.montecarlo.diagnostics import MIN_ESS, SUPERCHAINS, Diagnostics
-from eitbayes.montecarlo.hmc import Guide
 from eitbayes.montecarlo.importance import Weighted
 from eitbayes.montecarlo.rejection import BoundViolatedError
-from eitbayes.montecarlo.store import NOWHERE, Store
-from eitbayes.montecarlo.warmup import WINDOWS
-from eitbayes.priors.inclusions.layout import Layout
-from eitbayes.priors.inclusions.reversible_jump import jumping_kernel
-from eitbayes.progress import Progress, Status, silent
+from eitbayes.montecarlo.store import NOWHERE
+from eitbayes.progress import Status
 
 Check = Callable[[Array], Diagnostics]  # of positions (chain, draw, parameter)
 
@@ -33,35 +31,6 @@ _LARGEST_POPULATION = 80_000
 _MOST_KEPT = 4000
 _HOPELESS = 8  # effective draws
 _BOUND_MARGIN = 0.5  # in log density
-_FEW_WINDOWS = (10, 8, 12)  # of warm-up, where the curvature leaves the draws little to correct
-_ROUGH_ENOUGH = 0.2  # the error of a gradient, in log density for each standard deviation
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How much to sample, and on what."""
-
-    seed: int = 0
-    chains: int = 16
-    draws: int | None = None  # of each chain; None means until converged
-    seconds: float = 600.0
-    mapper: Mapper = field(default=map)
-    progress: Progress = silent
-    store: Store = NOWHERE
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def deadline(self) -> float:
-        """By `time.monotonic`."""
-        return self.started + self.seconds
-
-    def restarted(self) -> "Budget":
-        """With its clock started now."""
-        return replace(self, started=time.monotonic())
-
-    def streams(self, count: int) -> list[Generator]:
-        """Independent random streams."""
-        return np.random.default_rng(self.seed).spawn(count)
 
 
 class Run(NamedTuple):
@@ -72,68 +41,63 @@ class Run(NamedTuple):
     tuning: dict[str, Any]
 
 
-def hamiltonian(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
-    """Hamiltonian Monte Carlo, with a metric from the Gauss–Newton curvature."""
+def hamiltonian(posterior: Posterior, modes: Sequence[Mode], check: Check, budget: Budget) -> Run:
+    """Hamiltonian Monte Carlo, with whatever moves the prior adds to it."""
     if not posterior.has_gradient:
-        raise InputError("the hmc sampler needs gradients, and this prior or noise gives none")
-    own, *rngs = budget.streams(budget.chains + 1)
-    starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
-    curvatures = list(budget.mapper(posterior.curvature, np.unique(starts, axis=0)))
-    metric = mc.Metric.from_curvature(np.mean(curvatures, axis=0))
-    kernel = mc.Hamiltonian(
-        posterior.log_density_and_gradient, metric, 0.1, 2.0, mapper=budget.mapper
+        raise InputError("the hmc sampler needs gradients, and this model gives none")
+    setup_rng, *rngs = budget.streams(budget.chains + 1)
+    kernel, starts, retune, windows = posterior.kind.make_sampler(
+        posterior, modes, setup_rng, budget
     )
-    kernel = _guided(kernel, posterior, posterior.box.position(mode)[None])
-    windows = _FEW_WINDOWS if posterior.prior.is_gaussian else WINDOWS
-    return _warm_up_and_run(kernel, rngs, starts, posterior, check, budget, windows)
+    kernel, state = mc.warm_up(kernel, rngs, kernel.state(starts), retune, windows, budget)
+    tuning = {"step_size": float(np.median(kernel.step_size)), "duration": kernel.duration}
+    return _run(kernel, rngs, state, check, budget, tuning)
 
 
-def jumping(posterior: Posterior, layouts: list[Layout], check: Check, budget: Budget) -> Run:
-    """For inclusions: trajectories within a layout, and jumps that change it."""
-    own, *rngs = budget.streams(budget.chains + 1)
-    kernel, starts = jumping_kernel(posterior, layouts, own, budget.chains, budget.mapper)
-    kernel = _guided(kernel, posterior, starts)
-    return _warm_up_and_run(kernel, rngs, starts, posterior, check, budget)
-
-
-def random_walk(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
+def random_walk(posterior: Posterior, modes: Sequence[Mode], check: Check, budget: Budget) -> Run:
     """Metropolis–Hastings with Gaussian steps."""
-    deadline, (own, *rngs) = budget.deadline, budget.streams(budget.chains + 1)
+    deadline, (setup_rng, *rngs) = budget.deadline, budget.streams(budget.chains + 1)
     budget.progress(Status("Warming up"))
-    starts = dispersed_starts(posterior, mode, own, budget.chains, budget.mapper)
-    metric = laplace(posterior, mode).metric
-    kernel, state = mc.tune_random_walk(_target(posterior, budget), metric, rngs, starts, deadline)
+    starts = dispersed_starts(posterior, modes[0].theta, setup_rng, budget)
+    metric = laplace(posterior, modes[0].theta).metric
+    kernel, state = mc.tune_random_walk(_target(posterior), metric, rngs, starts, deadline)
     return _run(kernel, rngs, state, check, budget, {})
 
 
-def independence(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
+def independence(posterior: Posterior, modes: Sequence[Mode], check: Check, budget: Budget) -> Run:
     """Metropolis–Hastings with fresh draws of a fitted t."""
-    own, *rngs = budget.streams(budget.chains + 1)
-    proposal = _fitted_proposal(posterior, mode, own, budget)
-    kernel = mc.Metropolis(_target(posterior, budget), mc.Independent(proposal))
-    state = kernel.state(dispersed_starts(posterior, mode, own, budget.chains, budget.mapper))
+    setup_rng, *rngs = budget.streams(budget.chains + 1)
+    proposal = _fitted_proposal(posterior, modes[0].theta, setup_rng, budget)
+    kernel = mc.Metropolis(_target(posterior), mc.Independent(proposal))
+    state = kernel.state(dispersed_starts(posterior, modes[0].theta, setup_rng, budget))
     for _ in range(50):
         state = kernel(rngs, state)[0]
     return _run(kernel, rngs, state, check, budget, {})
 
 
-def importance(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
+def importance(posterior: Posterior, modes: Sequence[Mode], check: Check, budget: Budget) -> Run:
     """Importance sampling from a fitted t. The stored draws are resampled by their weights."""
-    own, *rngs = budget.streams(SUPERCHAINS + 1)
-    target, proposal = _target(posterior, budget), _fitted_proposal(posterior, mode, own, budget)
+    setup_rng, *rngs = budget.streams(SUPERCHAINS + 1)
+    target, proposal = (
+        _target(posterior, budget.mapper),
+        _fitted_proposal(posterior, modes[0].theta, setup_rng, budget),
+    )
     return _grow(
         lambda count, rng: mc.importance_sample(target, proposal, count, rng), rngs, check, budget
     )
 
 
-def rejection(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
+def rejection(posterior: Posterior, modes: Sequence[Mode], check: Check, budget: Budget) -> Run:
     """Rejection from a fitted t. A violated bound is raised, and all starts again."""
-    own, *rngs = budget.streams(SUPERCHAINS + 1)
-    target, proposal = _target(posterior, budget), _fitted_proposal(posterior, mode, own, budget)
-    pilot = mc.importance_sample(target, proposal, 10_000, own)
+    setup_rng, *rngs = budget.streams(SUPERCHAINS + 1)
+    target, proposal = (
+        _target(posterior, budget.mapper),
+        _fitted_proposal(posterior, modes[0].theta, setup_rng, budget),
+    )
+    pilot = mc.importance_sample(target, proposal, 10_000, setup_rng)
     pilot.require_sound()
     bound, count = pilot.log_weight.max() + _BOUND_MARGIN, budget.draws or MIN_ESS
-    while time.monotonic() < budget.deadline:
+    while not budget.is_spent:
         budget.progress(Status("Sampling", 0.5, f"{SUPERCHAINS * count} draws"))
         try:
             position = np.array(
@@ -148,16 +112,16 @@ def rejection(posterior: Posterior, mode: Array, check: Check, budget: Budget) -
     raise SamplingError("time ran out before enough proposals were accepted")
 
 
-def sequential(posterior: Posterior, mode: Array, check: Check, budget: Budget) -> Run:
+def sequential(posterior: Posterior, modes: Sequence[Mode], check: Check, budget: Budget) -> Run:
     """Tempered sequential Monte Carlo from the prior's shape. It needs no mode."""
-    target, base = _target(posterior, budget), prior_shape(posterior)
+    target, base = _target(posterior, budget.mapper), prior_shape(posterior)
     return _grow(
         lambda count, rng: mc.tempered_smc(target, base, count, rng, budget.deadline),
         budget.streams(SUPERCHAINS), check, budget,
     )  # fmt: skip
 
 
-SAMPLERS: dict[str, Callable[[Posterior, Array, Check, Budget], Run]] = {
+SAMPLERS: dict[str, Callable[[Posterior, Sequence[Mode], Check, Budget], Run]] = {
     "hmc": hamiltonian,
     "random-walk": random_walk,
     "independence": independence,
@@ -168,9 +132,12 @@ SAMPLERS: dict[str, Callable[[Posterior, Array, Check, Budget], Run]] = {
 }
 
 
-def default_sampler(posterior: Posterior) -> str:
-    """The sampler that suits a posterior."""
-    return "hmc" if posterior.has_gradient else "random-walk"
+def chosen_sampler(posterior: Posterior, name: str | None) -> str:
+    """The sampler of this name, if the prior allows it. By default, the one that suits it."""
+    if posterior.kind.needs_own_sampler and name not in (None, "hmc"):
+        kind = posterior.prior.description["kind"]
+        raise InputError(f"the {kind} prior needs the hmc sampler, found {name}")
+    return name or ("hmc" if posterior.has_gradient else "random-walk")
 
 
 def prior_shape(posterior: Posterior) -> mc.StudentT:
@@ -183,8 +150,8 @@ def prior_shape(posterior: Posterior) -> mc.StudentT:
     return mc.StudentT(centre, mc.Metric.from_curvature(curvature), _PROPOSAL_FREEDOM)
 
 
-def _target(posterior: Posterior, budget: Budget) -> LogDensity:
-    return in_blocks(posterior.log_density, budget.mapper, rows=64)
+def _target(posterior: Posterior, mapper: Mapper = map) -> LogDensity:
+    return in_blocks(posterior.log_density, mapper, rows=64)
 
 
 def _fitted_proposal(
@@ -192,28 +159,7 @@ def _fitted_proposal(
 ) -> mc.StudentT:
     budget.progress(Status("Warming up"))
     first = laplace(posterior, mode, _PROPOSAL_FREEDOM)
-    return mc.adapt_proposal(_target(posterior, budget), first, rng)
-
-
-def _warm_up_and_run(
-    kernel: mc.Hamiltonian, rngs: list[Generator], starts: Array, posterior: Posterior,
-    check: Check, budget: Budget, windows: tuple[int, ...] = WINDOWS,
-) -> Run:  # fmt: skip
-    kernel, state = mc.warm_up(
-        kernel, rngs, kernel.state(starts), posterior.curvature,
-        budget.deadline, budget.progress, budget.store, windows,
-    )  # fmt: skip
-    tuning = {"step_size": float(np.median(kernel.step_size)), "duration": kernel.duration}
-    return _run(kernel, rngs, state, check, budget, tuning)
-
-
-def _guided(kernel: mc.Hamiltonian, posterior: Posterior, typical: Array) -> mc.Hamiltonian:
-    """Steered in single precision, unless the readings are so exact that its rounding shows."""
-    error = posterior.rough_gradient(typical) - posterior.log_density_and_gradient(typical)[1]
-    white = kernel.metric.times(error, lambda each: each.root, kernel.metric.region(typical))
-    if not np.linalg.norm(white, axis=1).max() < _ROUGH_ENOUGH:
-        return kernel
-    return replace(kernel, guide=Guide(posterior.log_density, posterior.rough_gradient))
+    return mc.adapt_proposal(_target(posterior, budget.mapper), first, rng)
 
 
 def _run(
@@ -221,10 +167,8 @@ def _run(
     tuning: dict[str, Any],
 ) -> Run:  # fmt: skip
     # A kernel whose warm-up was cut short is not the one that an unbroken run would have.
-    store = budget.store if time.monotonic() < budget.deadline else NOWHERE
-    chains = mc.run_chains(
-        kernel, rngs, state, check, budget.draws, budget.deadline, budget.progress, store
-    )
+    budget = replace(budget, store=NOWHERE) if budget.is_spent else budget
+    chains = mc.run_chains(kernel, rngs, state, check, budget.draws, budget)
     stats = {"lp": chains.log_density, "acceptance_rate": chains.acceptance}
     return Run(chains.position, stats | {"diverging": chains.diverged}, tuning)
 

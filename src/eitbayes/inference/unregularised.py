@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eitbayes.errors import InputError
+from eitbayes.inference.calibration import Calibrator
 from eitbayes.inference.error_budget import Errors
-from eitbayes.inference.fit import Fit, Fitter
+from eitbayes.inference.fit import Fit
 from eitbayes.linalg.dense import inverse
 from eitbayes.model.factors import Factor
 from eitbayes.model.noise import GaussianNoise, Noise
@@ -15,14 +16,14 @@ from eitbayes.model.noise import GaussianNoise, Noise
 _WORST_CONDITION = 1e10
 
 
-def maximum_likelihood(fitter: Fitter, fit: Fit) -> Fit:
+def maximum_likelihood(calibrator: Calibrator, fit: Fit) -> Fit:
     """The θ that makes the readings most probable, with the errors frozen as in `fit`."""
     _require_determined(fit)
-    return fitter.refit(fit, fit.posterior.prior.flattened())
+    return calibrator.refit(fit, fit.posterior.prior.flattened())
 
 
 def least_squares(
-    fitter: Fitter, fit: Fit, weights: ArrayLike | None, penalty: Factor | None
+    calibrator: Calibrator, fit: Fit, weights: ArrayLike | None, penalty: Factor | None
 ) -> Fit:
     """argmin (U − V)ᵀ W (U − V) − log `penalty`, with the contacts fixed as in `fit`.
 
@@ -35,18 +36,16 @@ def least_squares(
     weights = 0.5 / errors.variance.mean() if weights is None else weights
     matrix = GaussianNoise.checked(weights, errors.readout.present, "weights").own
     covariance = 0.5 / matrix if matrix.ndim == 1 else 0.5 * inverse(matrix)
-    weighted = replace(
-        Errors.of(errors.readout, errors.readings, None, Noise(covariance)),
-        baseline=errors.baseline,
-    )
-    nuisance = fit.posterior.predictor.nuisance.fixed(fit.mode[prior.size :])
+    weighted = Errors.of(errors.readout, errors.readings, None, Noise(covariance))
+    weighted = replace(weighted, baseline=errors.baseline)
+    best = calibrator.refit(fit, prior.flattened(penalty), weighted, hold_others=True)
     # The weights are a choice, not a claim about the noise, so the verdict keeps the real errors.
-    return replace(fitter.refit(fit, prior.flattened(penalty), nuisance, weighted), errors=errors)
+    return replace(best, errors=errors)
 
 
 def _require_determined(fit: Fit) -> None:
     posterior = fit.posterior
-    size, jacobian = posterior.prior.size, posterior.predictor.linearise(fit.mode)[1]
+    size, jacobian = posterior.prior.size, posterior.predictor.linearise(fit.mode).jacobian
     columns = posterior.likelihood.weights @ jacobian[:, :size]
     values = np.linalg.svd(
         columns / (np.linalg.norm(columns, axis=0) + np.finfo(float).tiny), compute_uv=False

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from eitbayes.arrays import Array, rms
-from eitbayes.inference.climb import FEW_PARAMETERS
+from eitbayes.inference.error_budget import estimates_model_error
 from eitbayes.inference.fit import Fit
 from eitbayes.model.likelihood import NoiseDensity
-from eitbayes.model.nuisance import typical_contacts
+from eitbayes.rig.contacts import typical_contacts
 
 # Shares of the rms reading. The public tanks need up to 10%, and a wrong set-up far more.
 ERROR_CEILING = 0.15
 # With noise that the user states, residuals may be this many times its standard deviation.
 _STATED_NOISE_CEILING = 2.0
-# The misfit that a prior with few unknowns may have: if it explains most of the change, and if not.
+# The misfit that an inflexible prior may have: if it explains most of the change, and if not.
 _SIMPLE_CEILINGS, _EXPLAINED, _BEYOND_NOISE = (0.04, 0.01), 0.8, 3.0
 _MEDIAN_SD = 0.6745  # the median size of a standard normal
 _SKIN_FACTOR, _SKIN_SHARE = 1.7, 0.75
@@ -69,8 +69,8 @@ def judge(fit: Fit, voltages: Array) -> Verdict:
 
 
 def too_simple(fit: Fit, verdict: Verdict, voltages: Array) -> list[str]:
-    """A prior with few unknowns can miss a whole object, which the model's error must not hide."""
-    if fit.posterior.prior.size > FEW_PARAMETERS or fit.errors.model_error is None:
+    """An inflexible prior can miss a whole object, which the model's error must not hide."""
+    if fit.posterior.kind.is_flexible or not estimates_model_error(fit.errors.stated):
         return []
     noise = rms(np.sqrt(fit.errors.instrument.noise.variance)) / rms(voltages)
     unexplained = verdict.change_explained is not None and verdict.change_explained < _EXPLAINED
@@ -110,7 +110,7 @@ def _has_false_skin(fit: Fit) -> bool:
 
 def _excess_over_stated_noise(fit: Fit) -> float:
     errors = fit.errors
-    if errors.model_error is not None:
+    if estimates_model_error(errors.stated):
         return 0.0
     if isinstance(errors.stated, NoiseDensity):  # Its tails may be heavy.
         return float(np.median(np.abs(fit.residual) / np.sqrt(errors.variance)) / _MEDIAN_SD)

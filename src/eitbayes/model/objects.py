@@ -1,40 +1,25 @@
-"""Objects: connected regions that are resistive or conductive against the background."""
+"""An object in the body, draw by draw."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from eitbayes.arrays import Array, Mask
-from eitbayes.geometry.basis import Basis
-from eitbayes.geometry.grid import Grid
-from eitbayes.geometry.mesh import Mesh
-from eitbayes.geometry.outlines import BANDS, CORNERS, bands
-from eitbayes.geometry.polygon import ball
+from eitbayes.arrays import Array
+from eitbayes.geometry.outlines import BANDS, bands
 
 KINDS = {"resistive": -1, "conductive": 1}
 INTERVAL = (0.05, 0.95)
-_NOT_BACKGROUND = 2.5  # a factor
-LISTED = 0.5
-# An object must hold a block of 3 × 3 of these pixels, a sixteenth of the body across.
-# Anything narrower is a ripple, far below what the electrodes resolve.
-_PIXELS = (48, 28)
-# A smooth field overshoots beside a strong object. Within this share of the body's width, an
-# object of the other kind must also reach this share of its log contrast.
-_ECHO_REACH = {2: 0.3, 3: 0.55}  # by dimension: in 3D the field is smoother
-_ECHO_SHARE = 0.25
-_CIRCLE = np.exp(2j * np.pi * np.arange(CORNERS) / CORNERS).view(float).reshape(-1, 2)
+LISTED = 0.5  # the probability from which an object is listed
 
 
-class Found(NamedTuple):
-    """One object, draw by draw."""
+class Object(NamedTuple):
+    """Of the `kind` "resistive" or "conductive", and there with this `probability`."""
 
     kind: str
     probability: float
     centre: Array  # (draw, d) in m, NaN where the draw lacks the object
     size: Array  # (draw,) in m² or m³, 0 where the draw lacks the object
-    blurred: bool = True  # the prior blurs edges, so the size is only apparent
+    blurred: bool = False  # the prior blurs edges, so the size is only apparent
     conductivity: Array | None = None  # (draw,), NaN where the draw lacks the object
     outline: Array | None = None  # (draws that have it, corner, 2) in m
 
@@ -58,96 +43,3 @@ class Found(NamedTuple):
                 entry["conductivity_interval"] = np.nanquantile(self.conductivity, INTERVAL)
         entry |= {} if self.outline is None else bands(self.outline)
         return {name: np.asarray(value).tolist() for name, value in entry.items()}
-
-
-def background_of(values: Array) -> Array:
-    """The median of each row (draw, point), leaving out strong objects."""
-    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
-    median = ordered[:, ordered.shape[1] // 2]
-    for _ in range(2):
-        first = (ordered < median[:, None] / _NOT_BACKGROUND).sum(axis=1)
-        stop = (ordered <= median[:, None] * _NOT_BACKGROUND).sum(axis=1)
-        median = ordered[rows, (first + stop) // 2]
-    return median
-
-
-def find_objects(
-    mesh: Mesh, basis: Basis, conductivity: Array, background: Array, factor: float
-) -> list[Found]:
-    """The objects in draws (draw, coefficient) that differ from `background` (draw,) by `factor`.
-
-    An object's probability is the share of the draws in which it covers its surest block.
-    """
-    grid = Grid(mesh, _PIXELS)
-    relative = (conductivity / background[:, None]).astype(np.float32)
-    field = (basis.at(grid.points).astype(np.float32) @ relative.T).T
-    log_ratio = grid.image(np.log(field), outside=0.0)
-    return [
-        found
-        for kind, sign in KINDS.items()
-        for found in _of_kind(kind, sign * log_ratio, float(np.log(factor)), grid)
-    ]
-
-
-def anomaly_objects(values: Mapping[str, Array]) -> list[Found]:
-    """The round anomaly of draws (draw, ...), if half agree on its kind and cover one point."""
-    centre, radius = values["anomaly_centre"], values["anomaly_radius"]
-    sign = np.sign(values["anomaly_conductivity"] - values["background"])
-    places = np.vstack([np.median(centre, axis=0), centre[:: -(-len(centre) // 64)]])
-    covers = np.linalg.norm(centre - places[:, None], axis=2) <= radius
-    found, flat = [], centre.shape[1] == 2
-    for kind, wanted in KINDS.items():
-        if (probability := (covers & (sign == wanted)).mean(axis=1).max()) >= LISTED:
-            has = sign == wanted
-            found.append(
-                Found(
-                    kind, float(probability), np.where(has[:, None], centre, np.nan),
-                    ball(radius, centre.shape[1]) * has, False,
-                    np.where(has, values["anomaly_conductivity"], np.nan),
-                    centre[has, None] + radius[has, None, None] * _CIRCLE if flat else None,
-                )
-            )  # fmt: skip
-    return found
-
-
-def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[Found]:
-    """`contrast` (draw, ...) is an image that is above `threshold` where a draw is of this kind."""
-    axes = contrast.ndim - 1
-    reach = round(_ECHO_REACH[axes] * contrast.shape[-1])
-    within_a_draw = np.zeros((3,) * contrast.ndim, dtype=bool)
-    within_a_draw[1] = ndimage.generate_binary_structure(axes, 1)
-    echo = _ECHO_SHARE * ndimage.maximum_filter(-contrast.mean(axis=0), 2 * reach + 1)
-    probability = _block_centres(contrast > np.maximum(threshold, echo)).mean(axis=0)
-    cores, count = ndimage.label(probability >= LISTED, np.ones((3,) * axes))
-    if count == 0:
-        return []
-    # Where a draw joins two objects, each keeps the part that is nearer to it.
-    nearest = ndimage.distance_transform_edt(
-        cores == 0, return_distances=False, return_indices=True
-    )
-    territory = cores[tuple(nearest)]
-    found = []
-    for number in range(1, count + 1):
-        core = cores == number
-        regions, total = ndimage.label(
-            (contrast > threshold) & (territory == number), within_a_draw
-        )
-        touches_core = np.zeros(total + 1, dtype=bool)
-        touches_core[regions[:, core]] = True
-        touches_core[0] = False
-        member = touches_core[regions[:, grid.inside]]
-        # Weighting by contrast keeps faint fringes from pulling the centre.
-        weight = (contrast[:, grid.inside] - threshold) * member
-        with np.errstate(invalid="ignore"):
-            centre = weight @ grid.points.astype(weight.dtype) / weight.sum(axis=1, keepdims=True)
-        size = member.sum(axis=1) * grid.pixel_size
-        found.append(Found(kind, float(probability[core].max()), centre.astype(float), size))
-    return found
-
-
-def _block_centres(mask: Mask) -> Mask:
-    """The pixels of images (draw, ...) whose whole block, 3 along each axis, is in `mask`."""
-    for axis in range(1, mask.ndim):
-        along = mask.swapaxes(0, axis)
-        mask = (along[:-2] & along[1:-1] & along[2:]).swapaxes(0, axis)
-    return np.pad(mask, [(0, 0)] + [(1, 1)] * (mask.ndim - 1))

@@ -1,11 +1,14 @@
 """The posterior density of all the unknowns."""
 
+from functools import partial
+
 import numpy as np
+from scipy.linalg import block_diag
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.linalg.dense import gram_matrix
 from eitbayes.model.likelihood import Likelihood
-from eitbayes.model.predictor import Body, Predictor
+from eitbayes.model.predictor import Predictor, Tangent
 from eitbayes.shipping import Shared
 
 
@@ -19,14 +22,17 @@ class Posterior(Shared):
     def __init__(self, predictor: Predictor, likelihood: Likelihood):
         self.predictor, self.likelihood = predictor, likelihood
         self.prior, self.box, self.size = predictor.prior, predictor.box, predictor.size
-        self.has_gradient = self.prior.has_gradient and likelihood.has_gradient
+        self.kind = self.prior.parameterisation
+        self.has_gradient = (
+            self.prior.has_gradient and predictor.is_differentiable and likelihood.has_gradient
+        )
 
     @np.errstate(all="ignore")
     def log_joint(self, theta: Array) -> Array:
         """The log density of θ and the readings, (batch,). It is −inf where θ is excluded."""
-        body = self.predictor.body(theta)
-        log_likelihood = self.likelihood.log_density(self.predictor.resistance(body))
-        return _excluding_nan(log_likelihood + self._log_prior(theta, body.conductivity))
+        sigma = self.predictor.conductivity(theta)
+        log_likelihood = self.likelihood.log_density(self.predictor.predict(theta, sigma))
+        return _excluding_nan(log_likelihood + self._log_prior(theta, sigma))
 
     def log_density(self, position: Array) -> Array:
         """The log density of positions, up to the evidence."""
@@ -38,65 +44,66 @@ class Posterior(Shared):
         return self.box.log_density(self._log_prior, position)
 
     @np.errstate(all="ignore")
+    def log_likelihood(self, position: Array) -> Array:
+        """The log density of the readings, given positions."""
+        predicted = self.predictor.predict(self.box.parameters(position))
+        return _excluding_nan(self.likelihood.log_density(predicted))
+
+    @np.errstate(all="ignore")
     def log_density_and_gradient(self, position: Array) -> tuple[Array, Array]:
         """The log density of positions, and its gradient."""
-        return self.box.with_gradient(self._log_joint_and_gradient, position)
+        return self.box.with_gradient(partial(self._with_gradient, float), position)
 
     @np.errstate(all="ignore")
     def rough_gradient(self, position: Array) -> Array:
         """The gradient in single precision: much faster, and enough to steer a trajectory."""
-        return self.box.with_gradient(self._rough, position)[1]
+        return self.box.with_gradient(partial(self._with_gradient, np.float32), position)[1]
 
     def curvature(self, position: Array) -> Array:
         """The Gauss–Newton stand-in for minus the Hessian of `log_density`, at one position."""
-        return self.box.curvature(
-            lambda theta: self.gauss_newton(theta, *self.predictor.linearise(theta))[1], position
-        )
+        return self.box.curvature(lambda at: self.expand(self.predictor.linearise(at))[1], position)
 
-    def gauss_newton(
-        self, theta: Array, packed: Array, jacobian: Array, columns: Indices | slice = slice(None)
+    def expand(
+        self, tangent: Tangent, columns: Indices | slice = slice(None)
     ) -> tuple[Array, Array]:
-        """The gradient and curvature of `log_joint` at one θ, by some `columns` of θ."""
-        gradient, curvature = prior_expansion(self.predictor, theta)
-        whitened = self.likelihood.weights @ jacobian[:, columns]
-        seeds = self.likelihood.with_gradient(packed[None])[1][0]
+        """The gradient and Gauss–Newton curvature of `log_joint`, by some `columns` of θ."""
+        gradient, curvature = prior_expansion(self.predictor, tangent.theta)
+        whitened = self.likelihood.weights @ tangent.jacobian[:, columns]
+        seeds = self.likelihood.with_gradient(tangent.predicted[None])[1][0]
         curvature = curvature[columns][:, columns] + gram_matrix(whitened)
-        return (gradient + seeds @ jacobian)[columns], curvature
+        return (gradient + seeds @ tangent.jacobian)[columns], curvature
 
     def _log_prior(self, theta: Array, sigma: Array | None = None) -> Array:
-        own, eta = theta[:, : self.prior.size], theta[:, self.prior.size :]
-        log_nuisance = -0.5 * (np.sum(eta**2, axis=1) + eta.shape[1] * np.log(2 * np.pi))
-        return self.prior.log_density(own, sigma) + log_nuisance
+        others = (each.log_density(theta[:, columns]) for each, columns in self.predictor.parts)
+        return sum(others, self.prior.log_density(theta[:, : self.prior.size], sigma))
 
-    def _log_joint_and_gradient(self, theta: Array) -> tuple[Array, Array]:
-        log_likelihood, sigma, gradient = self._swept(theta, float)
-        return _excluding_nan(log_likelihood + self._log_prior(theta, sigma)), gradient
-
-    def _rough(self, theta: Array) -> tuple[Array, Array]:
-        log_likelihood, _, gradient = self._swept(theta, np.float32)
-        return log_likelihood, gradient
-
-    def _swept(self, theta: Array, dtype: type) -> tuple[Array, Array, Array]:
-        """The log likelihood, σ, and the gradient of the log joint density."""
-        own, eta = theta[:, : self.prior.size], theta[:, self.prior.size :]
-        parameterisation = self.prior.parameterisation
-        precision = dtype if parameterisation.takes_single_precision else float
-        sigma = parameterisation.conductivity(own.astype(precision, copy=False))
-        contacts, scale, to_eta = self.predictor.nuisance.with_pullback(eta)
-        packed, pullback = self.predictor.with_pullback(Body(sigma, contacts, scale), dtype)
-        log_likelihood, seeds = self.likelihood.with_gradient(packed.astype(dtype, copy=False))
-        by_sigma, *by_nuisance = pullback(seeds)
-        by_own = self.prior.gradient(own, sigma, by_sigma.astype(precision, copy=False))
-        return log_likelihood, sigma, np.concatenate([by_own, to_eta(*by_nuisance) - eta], axis=1)
+    def _with_gradient(self, dtype: type, theta: Array) -> tuple[Array, Array]:
+        """In single precision only the gradient is wanted, so the density lacks its prior."""
+        of_prior = theta[:, : self.prior.size]
+        precision = dtype if self.kind.takes_single_precision else float
+        sigma = self.kind.conductivity(of_prior.astype(precision, copy=False))
+        predicted, reverse = self.predictor.with_reverse(theta, sigma, dtype)
+        log_density, seeds = self.likelihood.with_gradient(predicted.astype(dtype, copy=False))
+        by_sigma, by_unknowns = reverse(seeds)
+        by_prior = self.prior.gradient(of_prior, sigma, by_sigma.astype(precision, copy=False))
+        gradient = np.concatenate([by_prior, by_unknowns], axis=1)
+        for unknown, columns in self.predictor.parts:
+            gradient[:, columns] += unknown.log_density_gradient(theta[:, columns])
+        if dtype is float:
+            log_density = _excluding_nan(log_density + self._log_prior(theta, sigma))
+        return log_density, gradient
 
 
 def prior_expansion(predictor: Predictor, theta: Array) -> tuple[Array, Array]:
     """The gradient and curvature of the log prior of all the unknowns, at one θ."""
-    prior = predictor.prior
-    own, eta = np.split(theta, [prior.size])
-    curvature = np.eye(len(theta))
-    curvature[: len(own), : len(own)] = prior.curvature(own)
-    return np.r_[prior.slope(own[None])[0], -eta], curvature
+    prior, of_prior = predictor.prior, theta[: predictor.prior.size]
+    gradients, curvatures = [prior.slope(of_prior[None])[0]], [prior.curvature(of_prior)]
+    for unknown, columns in predictor.parts:
+        gradients.append(unknown.log_density_gradient(theta[None, columns])[0])
+        if (curvature := unknown.curvature(theta[columns])) is None:
+            curvature = unknown.measured_curvature(unknown.log_density_gradient, theta[columns])
+        curvatures.append(curvature)
+    return np.concatenate(gradients), block_diag(*curvatures)
 
 
 def _excluding_nan(log_density: Array) -> Array:

@@ -1,7 +1,10 @@
-"""From all the unknowns to the packed resistance matrix."""
+"""From all the unknowns to what the electrodes see: the packed resistance matrix."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,75 +13,114 @@ from eitbayes.arrays import Array
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.model.box import Box
-from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.prior import Prior
+from eitbayes.model.unknown import Body, Unknown
 from eitbayes.shipping import Shared
 
+# From a gradient by the prediction: those by the prior's σ, and by the other unknowns' θ.
+Reverse = Callable[[Array], tuple[Array, Array]]
 
-class Body(NamedTuple):
-    """A batch of bodies."""
 
-    conductivity: Array  # (batch, coefficient) in S/m
-    contact_impedance: Array  # (batch, L) in Ω·m²
-    scale: Array  # (batch, 1)
+@dataclass(frozen=True)
+class Tangent:
+    """The prediction at one θ, and its derivatives."""
+
+    theta: Array
+    predicted: Array  # (packed,)
+    jacobian: Array  # (packed, parameter)
+    conductivity: Array  # (coefficient,) the prior's σ
+    by_conductivity: Array  # (packed, coefficient)
+
+    @cached_property
+    def by_log(self) -> Array:
+        """The derivatives (coefficient, packed) by log σ."""
+        return (self.by_conductivity * self.conductivity).T
 
 
 class Predictor(Shared):
-    """θ holds the prior's parameters, then the nuisance's. Its `uses` are the bodies solved."""
+    """θ holds the prior's parameters, then those of each of `unknowns`, which act in turn.
 
-    def __init__(self, mesh: Mesh, prior: Prior, nuisance: Nuisance):
-        self.mesh, self.prior, self.nuisance = mesh, prior, nuisance
-        self.size = prior.size + nuisance.loading.shape[1]
-        self.start = np.r_[prior.start, np.zeros(self.size - prior.size)]
-        free = np.full(self.size - prior.size, np.inf)
-        self.box = Box(np.r_[prior.box.low, -free], np.r_[prior.box.high, free])
-        self._resistance = ResistanceMap(mesh, prior.basis.at(mesh.cell_centres))
+    Its `uses` are the bodies solved.
+    """
 
-    def body(self, theta: Array) -> Body:
-        """The bodies of θ (batch, parameter)."""
-        sigma = self.prior.parameterisation.conductivity(theta[:, : self.prior.size])
-        return Body(sigma, *self.nuisance.values(theta[:, self.prior.size :]))
+    forward: Any = None  # a user's `ForwardMap`
+    is_differentiable = True
+
+    def __init__(self, mesh: Mesh, prior: Prior, unknowns: Sequence[Unknown]):
+        self.mesh, self.prior, self.unknowns = mesh, prior, tuple(unknowns)
+        every = [prior.parameterisation, *unknowns]
+        ends = np.cumsum([len(each.start) for each in every]).tolist()
+        self.size, self.names = ends[-1], [name for each in every for name in each.names]
+        self.parts = list(zip(unknowns, (slice(*each) for each in pairwise(ends)), strict=True))
+        self.start = np.concatenate([prior.start, *(each.start for each in unknowns)])
+        self.box = Box(*np.concatenate([[each.low, each.high] for each in every], axis=1))
+        self._prepare()
+
+    def conductivity(self, theta: Array) -> Array:
+        """The prior's σ (batch, coefficient), for θ (batch, parameter)."""
+        return self.prior.parameterisation.conductivity(theta[:, : self.prior.size])
+
+    def body(self, theta: Array, sigma: Array | None = None) -> Body:
+        """The bodies of θ, whose prior gives `sigma`."""
+        return self._applied(theta, self.conductivity(theta) if sigma is None else sigma)[0]
+
+    def predict(self, theta: Array, sigma: Array | None = None) -> Array:
+        """(batch, packed) in Ω."""
+        return self.resistance(self.body(theta, sigma))
 
     def resistance(self, body: Body) -> Array:
         """(batch, packed) in Ω."""
         self.used(len(body.scale))
         return body.scale * self._resistance.evaluate(*body[:2])
 
-    def with_pullback(
-        self, body: Body, dtype: DTypeLike = float
-    ) -> tuple[Array, Callable[[Array], Body]]:
-        """The resistances, and a function from dℓ/d(packed) to dℓ/d(σ, contacts, log scale)."""
-        self.used(len(body.scale))
-        unscaled, back = self._resistance.with_pullback(*body[:2], dtype)
-        packed = body.scale * unscaled
+    def with_reverse(self, theta: Array, sigma: Array, dtype: DTypeLike) -> tuple[Array, Reverse]:
+        """As `predict`, with the way back for a gradient. `dtype` is the solver's precision."""
+        self.used(len(theta))
+        body, from_body = self._applied(theta, sigma)
+        unscaled, from_resistance = self._resistance.with_pullback(*body[:2], dtype)
 
-        def pullback(seeds: Array) -> Body:
-            by_log_scale = np.vecdot(seeds, packed)[:, None]
-            return Body(*back(body.scale * seeds), by_log_scale)
+        def reverse(seeds: Array) -> tuple[Array, Array]:
+            by_scale = np.vecdot(seeds, unscaled)[:, None]
+            return from_body(Body(*from_resistance(body.scale * seeds), by_scale))
 
-        return packed, pullback
+        return body.scale * unscaled, reverse
 
-    def linearise(self, theta: Array) -> tuple[Array, Array]:
-        """At one θ: the packed resistance, and its Jacobian (packed, parameter)."""
-        return self._linearise(theta)[:2]
-
-    def sensitivity(self, theta: Array) -> tuple[Array, Array, Array]:
-        """As `linearise`, then the derivatives (coefficient, packed) by log σ."""
-        packed, jacobian, by_sigma, sigma = self._linearise(theta)
-        return packed, jacobian, by_sigma * sigma[:, None]
+    def linearise(self, theta: Array) -> Tangent:
+        """At one θ (parameter,)."""
+        self.used(1)
+        sigma = self.conductivity(theta[None])[0]
+        *inputs, scale = (each[0] for each in self.body(theta[None], sigma[None]))
+        unscaled, *slopes = self._resistance.with_jacobians(*inputs)
+        # Each entry of the resistance matrix is pulled back as one row of a batch.
+        rows = (np.broadcast_to(each, (len(unscaled), len(each))) for each in (theta, sigma))
+        for each in slopes:
+            each *= scale
+        by_body = Body(slopes[0].T, slopes[1].T, unscaled[:, None])
+        by_sigma, by_unknowns = self._applied(*rows)[1](by_body)
+        by_prior = self.prior.parameterisation.jacobian_product(theta[: self.prior.size], by_sigma)
+        return Tangent(theta, scale * unscaled, np.hstack([by_prior, by_unknowns]), sigma, by_sigma)
 
     def contact_slopes(self) -> Array:
         """At the start: the derivatives (L, packed) by log contact impedance."""
         sigma, contacts, _ = (each[0] for each in self.body(self.start[None]))
-        slopes = self._resistance.with_jacobians(sigma, contacts)[2]
-        return slopes * contacts[:, None]
+        return self._resistance.with_jacobians(sigma, contacts)[2] * contacts[:, None]
 
-    def _linearise(self, theta: Array) -> tuple[Array, Array, Array, Array]:
-        self.used(1)
-        own, eta = np.split(theta, [self.prior.size])
-        sigma, contacts, scale = (each[0] for each in self.body(theta[None]))
-        packed, by_sigma, by_contact = self._resistance.with_jacobians(sigma, contacts)
-        by_prior = self.prior.parameterisation.jacobian_product(own, by_sigma.T)
-        by_nuisance = self.nuisance.with_pullback(eta[None])[2](by_contact.T, packed[:, None])
-        jacobian = scale * np.column_stack([by_prior, by_nuisance])
-        return scale * packed, jacobian, by_sigma, scale * sigma
+    def _prepare(self) -> None:
+        self._resistance = ResistanceMap(self.mesh, self.prior.basis.at(self.mesh.cell_centres))
+
+    def _applied(
+        self, theta: Array, sigma: Array
+    ) -> tuple[Body, Callable[[Body], tuple[Array, Array]]]:
+        # The contacts are one of the unknowns, even where their values are known.
+        body, pullbacks = Body(sigma, theta[:, :0], np.ones((len(theta), 1))), []
+        for unknown, columns in self.parts:
+            body, pullback = unknown.apply(theta[:, columns], body)
+            pullbacks.append((pullback, columns))
+
+        def reverse(by_body: Body) -> tuple[Array, Array]:
+            by_theta = np.empty(theta.shape)
+            for pullback, columns in reversed(pullbacks):
+                by_theta[:, columns], by_body = pullback(by_body)
+            return by_body.conductivity, by_theta[:, self.prior.size :]
+
+        return body, reverse

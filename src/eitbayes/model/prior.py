@@ -10,10 +10,10 @@ from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.model.box import Box
 from eitbayes.model.factors import Constraint, Factor, SumOfSquares
-from eitbayes.model.parameterisation import FINE_STEP, Parameterisation
+from eitbayes.model.parameterisation import Parameterisation
+from eitbayes.model.unknown import FINE_STEP
 
 _TRIES = 128
-_LEAST_CURVATURE = 1e-8  # of the greatest
 
 
 class Prior:
@@ -55,8 +55,8 @@ class Prior:
     @property
     def is_gaussian(self) -> bool:
         """Whether θ is standard normal, but for any constraints."""
-        own = self.parameterisation
-        return own.is_standard and bool(own.free.all()) and not self.densities
+        kind = self.parameterisation
+        return kind.is_standard and bool(kind.free.all()) and not self.densities
 
     def flattened(self, penalty: Factor | None = None) -> "Prior":
         """The same allowed set, with no density on it but `penalty`: for ML and least squares."""
@@ -91,26 +91,22 @@ class Prior:
 
     def slope(self, theta: Array) -> Array:
         """The gradient, from finite differences if there is none."""
-        own = self.parameterisation
+        kind = self.parameterisation
         if self.has_gradient:
-            return self.gradient(theta, own.conductivity(theta))
+            return self.gradient(theta, kind.conductivity(theta))
 
         def density(points: Array) -> Array:
-            return self.regularising(points, own.conductivity(points))
+            return self.regularising(points, kind.conductivity(points))
 
-        return np.array([own.differences(density, each, 10 * FINE_STEP) for each in theta])
+        return np.array([kind.differences(density, each, 10 * FINE_STEP) for each in theta])
 
     def curvature(self, theta: Array) -> Array:
         """A positive semi-definite stand-in for minus the Hessian, at one θ (parameter,)."""
-        own = self.parameterisation
+        kind = self.parameterisation
         squares = [each for each in self.densities if isinstance(each, SumOfSquares)]
-        curvature = np.zeros((self.size,) * 2) if self.flat else own.curvature(theta)
+        curvature = np.zeros((self.size,) * 2) if self.flat else kind.curvature(theta)
         if curvature is not None and squares == self.densities:
-            sigma = own.conductivity(theta[None])[0] if squares else theta
-            roots = [own.jacobian_product(theta, each.slopes(sigma)) for each in squares]
+            sigma = kind.conductivity(theta[None])[0] if squares else theta
+            roots = [kind.jacobian_product(theta, each.slopes(sigma)) for each in squares]
             return sum((root.T @ root for root in roots), curvature)
-        hessian = np.nan_to_num(own.differences(self.slope, theta, 100 * FINE_STEP))
-        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-        return (
-            vectors * np.maximum(np.abs(values), _LEAST_CURVATURE * np.abs(values).max())
-        ) @ vectors.T
+        return kind.measured_curvature(self.slope, theta)

@@ -1,5 +1,7 @@
 """Readings as a linear function of the resistance matrix."""
 
+from copy import copy
+
 import numpy as np
 from scipy import linalg, sparse
 
@@ -42,10 +44,22 @@ class Readout:
         """Packed resistances (batch, packed) or (packed,) in Ω -> readings in V."""
         return (self.design @ (self.projection @ packed.T)).T
 
+    def unreduced(self, direct: bool = False) -> "Readout":
+        """With every reading among the `seen`, for errors and maps that break reciprocity.
+
+        If `direct`, the model predicts the readings themselves, and not a resistance matrix.
+        """
+        whole, identity = copy(self), sparse.eye_array(len(self.pattern), format="csr")
+        whole.design = identity
+        whole.projection = (
+            identity if direct else dense_if_faster(self.design @ sparse.csr_array(self.projection))
+        )
+        return whole
+
     def spread(self, values: Array) -> Array:
-        """(readings,) -> (patterns, readings of a pattern), NaN where there is none."""
-        table = np.full(self.present.shape, np.nan)
-        table[self.present] = values
+        """(..., readings) -> (..., patterns, readings of a pattern), NaN where there is none."""
+        table = np.full(values.shape[:-1] + self.present.shape, np.nan)
+        table[..., self.present] = values
         return table
 
 

@@ -1,6 +1,8 @@
 """Integrators, kernels, warm-up and diagnostics for any log density. Knows nothing of EIT."""
 
 from eitbayes.montecarlo.anneal import anneal
+from eitbayes.montecarlo.budget import Budget
+from eitbayes.montecarlo.chain import normal_like
 from eitbayes.montecarlo.diagnostics import (
     Diagnostics,
     autocorrelation,
@@ -16,12 +18,11 @@ from eitbayes.montecarlo.metropolis import Independent, Metropolis, RandomWalk, 
 from eitbayes.montecarlo.rejection import rejection_sample
 from eitbayes.montecarlo.run import run_chains
 from eitbayes.montecarlo.smc import tempered_smc
-from eitbayes.montecarlo.warmup import warm_up
+from eitbayes.montecarlo.warmup import metric_tuner, warm_up
 
 __all__ = [
-    "Diagnostics", "Hamiltonian", "Independent", "Metric", "Metropolis", "RandomWalk",
-    "StudentT", "Uniform", "adapt_proposal",
-    "anneal", "autocorrelation", "diagnose", "gaussian", "importance_sample",
-    "integrate", "monte_carlo_error", "rejection_sample", "run_chains", "tempered_smc",
-    "tune_random_walk", "warm_up",
+    "Budget", "Diagnostics", "Hamiltonian", "Independent", "Metric", "Metropolis", "RandomWalk",
+    "StudentT", "Uniform", "adapt_proposal", "anneal", "autocorrelation", "diagnose", "gaussian",
+    "importance_sample", "integrate", "metric_tuner", "monte_carlo_error", "normal_like",
+    "rejection_sample", "run_chains", "tempered_smc", "tune_random_walk", "warm_up",
 ]  # fmt: skip

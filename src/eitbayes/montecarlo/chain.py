@@ -1,7 +1,7 @@
 """What all Markov chain kernels share. Positions are (chain, parameter)."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -29,8 +29,9 @@ class Info(NamedTuple):
 
 # One random stream a chain, so that no chain depends on the others, or one for a whole population.
 Streams = Sequence[Generator] | Generator
-# From the streams, the state and the number of the iteration.
-Kernel = Callable[[Streams, State, int], tuple[State, Info]]
+# From the streams, the state and the number of the iteration: the next state, and an `Info` or a
+# named tuple that has its fields.
+Kernel = Callable[[Streams, State, int], tuple[State, Any]]
 
 
 def draw_rows(rngs: Streams, rows: int, draw: Callable[[Generator, int], Array]) -> Array:

@@ -1,17 +1,15 @@
-"""Hamiltonian Monte Carlo for chains that move in step, as SIMD lanes need."""
+"""Hamiltonian Monte Carlo (Neal, 2011) for chains that move in step, as SIMD lanes need."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices, Mask
-from eitbayes.montecarlo.blocks import Mapper, in_blocks
+from eitbayes.montecarlo.blocks import in_blocks
 from eitbayes.montecarlo.chain import (
-    Info,
     LogDensity,
     State,
     Streams,
@@ -20,9 +18,8 @@ from eitbayes.montecarlo.chain import (
     draw_rows,
     normal_like,
 )
-from eitbayes.montecarlo.metric import Curvature, Metric, Patchwork
+from eitbayes.montecarlo.metric import Metric, Patchwork
 
-_CURVATURE_POINTS = 16
 _STEP_JITTER = (0.7, 1.1)
 _DIVERGENT_ENERGY = 1000.0
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -35,24 +32,13 @@ class Guide(NamedTuple):
     gradient: Callable[[Array], Array]
 
 
-class Transition(NamedTuple):
-    """One step, with what warm-up needs to know of it."""
+class Trajectory(NamedTuple):
+    """How one step went: the fields of `Info`, and what warm-up needs to know."""
 
-    state: State
-    info: Info
+    acceptance: Array
+    diverged: Mask
     straightness: Array  # (chain,) cosine between the last velocity and the whole move
     excluded: Mask  # (chain,) the trajectory was sound, but ended outside the support
-
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        """All of it, each (chain, ...)."""
-        return (*self.state, *self.info, *self[2:])
-
-    @classmethod
-    def listed(cls, arrays: Sequence[Array]) -> list["Transition"]:
-        """From the `arrays` of one after another."""
-        parts = (arrays[at : at + 7] for at in range(0, len(arrays), 7))
-        return [cls(State(*each[:3]), Info(*each[3:5]), each[5], each[6]) for each in parts]
 
 
 @dataclass(frozen=True)
@@ -67,12 +53,11 @@ class Hamiltonian:
     step_size: float | Array
     duration: float
     max_steps: int = 256
-    mapper: Mapper = field(default=map)
     guide: Guide | None = None
 
     def state(self, position: Array) -> State:
         """The state of chains at `position` (chain, parameter)."""
-        return State(position, *in_blocks(replace(self, mapper=map).at, self.mapper)(position))
+        return State(position, *in_blocks(self.at)(position))
 
     def at(self, position: Array) -> tuple[Array, Array]:
         """The log density, and the gradient that steers."""
@@ -80,43 +65,12 @@ class Hamiltonian:
             return self.target(position)
         return self.guide.log_density(position), self.guide.gradient(position)
 
-    def __call__(self, rngs: Streams, state: State, iteration: int) -> tuple[State, Info]:
+    def __call__(self, rngs: Streams, state: State, iteration: int) -> tuple[State, Trajectory]:
         """Advance every chain by one trajectory."""
-        return self.transition(rngs, state, iteration)[:2]
-
-    def transition(self, rngs: Streams, state: State, iteration: int) -> Transition:
-        """Advance every chain by one trajectory, and say how far each had turned."""
-        return self.transitions(rngs, state, range(iteration, iteration + 1))[0]
-
-    def transitions(self, rngs: Streams, state: State, iterations: range) -> list[Transition]:
-        """Several in a row. Each block of chains is one task."""
-
-        def seed(rng: Generator, count: int) -> Array:
-            return rng.integers(2**63, size=count)
-
-        # Workers get seeds, so the streams stay here and a lost task can be done again.
-        seeds = np.column_stack([draw_rows(rngs, len(state.position), seed) for _ in iterations])
         # An even spread of lengths avoids resonance, and needs no shared random stream.
-        lengths = self.duration * (0.4 + 1.2 * (np.array(iterations) * _GOLDEN_RATIO % 1))
-        steps = np.clip(np.ceil(lengths / np.median(self.step_size)), 1, self.max_steps)
-        task = partial(replace(self, mapper=map)._advance_block, steps.astype(int))
-        arrays = in_blocks(task, self.mapper)(seeds, self.step_size * np.ones(len(seeds)), *state)
-        return Transition.listed(arrays)
-
-    def _advance_block(
-        self, steps: Indices, seeds: Indices, step_size: Array, *start: Array
-    ) -> tuple[Array, ...]:
-        state, arrays = State(*start), list[Array]()
-        for count, own in zip(steps, seeds.T, strict=True):
-            made = self.advance(list(map(np.random.default_rng, own)), state, step_size, count)
-            state, arrays = made.state, [*arrays, *made.arrays]
-        return tuple(arrays)
-
-    def advance(
-        self, rngs: Sequence[Generator], state: State, step_size: Array, steps: int
-    ) -> Transition:
-        """The transition of one block of chains."""
-        step_size = step_size * draw_rows(rngs, len(state.position), self.step_factors)
+        length = self.duration * (0.4 + 1.2 * (iteration * _GOLDEN_RATIO % 1))
+        steps = int(np.clip(np.ceil(length / np.median(self.step_size)), 1, self.max_steps))
+        step_size = self.step_size * draw_rows(rngs, len(state.position), self.step_factors)
         region, metric = self.metric.region(state.position), self.metric
         first = metric.times(normal_like(rngs, state.position), lambda m: m.whitening, region)
         *end, last = leapfrog(
@@ -138,22 +92,7 @@ class Hamiltonian:
         excluded = np.isneginf(proposal.log_density) & (kinetic_gain < _DIVERGENT_ENERGY)
         diverged = ~(excluded | (-log_ratio < _DIVERGENT_ENERGY))
         state, acceptance = accept_or_stay(rngs, state, proposal, log_ratio)
-        return Transition(state, Info(acceptance, diverged), straightness, excluded)
-
-    def retuned(
-        self, state: State, positions: Array, curvature: Curvature | None, correct: bool
-    ) -> tuple[Self, State]:
-        """With a metric from `positions` (draw, chain, parameter).
-
-        It is from `curvature` at the chains and, if asked, corrected by their covariance.
-        """
-        metric = self.metric
-        assert isinstance(metric, Metric)
-        if curvature is not None:
-            points = positions[-1, :: max(1, positions.shape[1] // _CURVATURE_POINTS)]
-            metric = Metric.averaged(curvature, points, self.mapper)
-        metric = metric.corrected_by(np.concatenate(positions)) if correct else metric
-        return replace(self, metric=metric), state
+        return state, Trajectory(acceptance, diverged, straightness, excluded)
 
     def step_factors(self, rng: Generator, count: int) -> Array:
         """Random ones let a chain leave a place that is too curved for the usual step."""

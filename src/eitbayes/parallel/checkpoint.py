@@ -15,17 +15,18 @@ import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array
-from eitbayes.errors import InputError
+from eitbayes.errors import InputError, advice
 from eitbayes.io.output import write_files
 from eitbayes.montecarlo.chain import Streams
-from eitbayes.montecarlo.store import NOWHERE, Store
+from eitbayes.montecarlo.store import NOWHERE, Fields, Store
 
 SECONDS_BETWEEN = 10.0
+_LAYOUT = 2  # of the kept fields, so that a checkpoint with other ones counts as another run's
 
 
 def fingerprint(settings: Any, arrays: Iterable[Array]) -> str:
     """Stands for all that fixes a run's draws: this release, `settings` as JSON, and arrays."""
-    digest = hashlib.sha256(json.dumps([version("eitbayes"), settings]).encode())
+    digest = hashlib.sha256(json.dumps([version("eitbayes"), _LAYOUT, settings]).encode())
     for each in arrays:
         digest.update(np.ascontiguousarray(each).tobytes())
     return digest.hexdigest()
@@ -60,29 +61,23 @@ class _Checkpoint(Store):
     def __init__(self, folder: Path, run: str):
         self._folder, self._run, self._prefix, self._last = folder, run, "", time.monotonic()
         if not self.load("run"):  # From now on, the folder says whose it is.
-            self.keep("run", lambda: [np.zeros(1)], now=True)
+            self.keep("run", lambda: {"started": np.ones(())}, now=True)
 
-    def load(self, name: str, rngs: Streams = ()) -> list[Array]:
+    def load(self, name: str, rngs: Streams = ()) -> Fields:
         if not self._file(name).exists():
-            return []
-        arrays, states = self._read(self._file(name))
+            return {}
+        fields, states = self._read(self._file(name))
         for rng, state in zip(_listed(rngs), states, strict=True):
             rng.bit_generator.state = state
-        return arrays
+        return fields
 
     def keep(
-        self,
-        name: str,
-        arrays: Callable[[], Sequence[Array]],
-        rngs: Streams = (),
-        now: bool = False,
+        self, name: str, fields: Callable[[], Fields], rngs: Streams = (), now: bool = False
     ) -> None:
         if now or time.monotonic() > self._last + SECONDS_BETWEEN:
             about = {"run": self._run, "states": [rng.bit_generator.state for rng in _listed(rngs)]}
-            write_files(
-                {self._file(name): lambda path: np.savez(path, *arrays(), about=json.dumps(about))},
-                overwrite=True,
-            )
+            named: dict[str, Any] = fields() | {"about": np.array(json.dumps(about))}
+            write_files({self._file(name): lambda path: np.savez(path, **named)}, overwrite=True)
             self._last = time.monotonic()
 
     def within(self, name: str) -> Store:
@@ -93,11 +88,11 @@ class _Checkpoint(Store):
     def _file(self, name: str) -> Path:
         return self._folder / f"{self._prefix}{name}.kept.npz"
 
-    def _read(self, file: Path) -> tuple[list[Array], list[Any]]:
+    def _read(self, file: Path) -> tuple[Fields, list[Any]]:
         try:
             with np.load(file) as stored:
-                about = json.loads(stored["about"].item())
-                arrays = [stored[f"arr_{index}"] for index in range(len(stored) - 1)]
+                fields = dict(stored)
+            about = json.loads(fields.pop("about").item())
         except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
             raise InputError(
                 f"{file} is damaged ({error}). Delete it to go on without it"
@@ -105,9 +100,10 @@ class _Checkpoint(Store):
         if about["run"] != self._run:
             raise InputError(
                 f"{self._folder} is of a run with other data, settings or another release of "
-                "eitbayes, so it cannot be resumed. Start afresh with --overwrite"
+                "eitbayes, so it cannot be resumed. Start afresh with "
+                + advice("--overwrite", "another folder as checkpoint")
             )
-        return arrays, about["states"]
+        return fields, about["states"]
 
 
 def _listed(rngs: Streams) -> Sequence[Generator]:

@@ -20,7 +20,7 @@ _NO_SHARE = -20.0  # log odds
 _WIDTH, _LOG_ODDS, _STRENGTH = 12, 13, 14
 
 
-class Painter:
+class Blobs:
     """For `mesh`, with edges blurred `sharper` times less than its cells need."""
 
     def __init__(self, mesh: Mesh, sharper: float = 1.0):
@@ -54,16 +54,21 @@ class Painter:
         return sigma
 
     def pullback(
-        self, make: Callable[[Array], Array], own: Array, steps: Array, row: Indices, by_log: Array
+        self,
+        make: Callable[[Array], Array],
+        parameters: Array,
+        steps: Array,
+        row: Indices,
+        by_log: Array,
     ) -> Array:
-        """From a gradient by log σ to one by `own`, from which `make` gives the blobs."""
-        blobs, slopes = differenced(make, own, steps)
+        """From a gradient by log σ to one by `parameters`, from which `make` gives the blobs."""
+        blobs, slopes = differenced(make, parameters, steps)
         by_blobs = np.zeros_like(blobs)
         _paint_reverse(blobs, row, self._places, self.dimension, by_log, by_blobs)
         return (slopes @ by_blobs[..., None])[..., 0]
 
 
-class SharpPainter(Painter):
+class SharpBlobs(Blobs):
     """For the same cells, each the mixture of its eight parts. It has no gradient."""
 
     def __init__(self, mesh: Mesh):
@@ -77,13 +82,13 @@ class SharpPainter(Painter):
 
 
 def differenced(
-    function: Callable[[Array], Array], own: Array, steps: Array
+    function: Callable[[Array], Array], parameters: Array, steps: Array
 ) -> tuple[Array, Array]:
-    """A function of rows `own` (row, k), and its central differences (row, k, value)."""
+    """A function of rows `parameters` (row, k), and its central differences (row, k, value)."""
     count, moves = len(steps), np.diag(steps)
-    points = own[:, None] + np.vstack([moves, -moves, 0 * steps])
+    points = parameters[:, None] + np.vstack([moves, -moves, 0 * steps])
     values = function(points.reshape(-1, count))
-    values = values.reshape(len(own), 2 * count + 1, values.shape[1])
+    values = values.reshape(len(parameters), 2 * count + 1, values.shape[1])
     slopes = (values[:, :count] - values[:, count:-1]) / (2 * steps[:, None])
     return np.ascontiguousarray(values[:, -1]), slopes
 

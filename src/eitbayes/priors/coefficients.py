@@ -1,4 +1,4 @@
-"""Parameterisations that are linear in conductivity, or in its logarithm."""
+"""Priors that are flat in the coefficients, or in the weights of given fields."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,67 +6,7 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array, Mask, finite_array, positive_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.basis import Basis
-from eitbayes.linalg.tiles import Product
 from eitbayes.model.parameterisation import Parameterisation
-
-_KNEE, _DEEPEST = 0.35, 12.0  # in log conductivity
-
-
-class LogGaussianField(Parameterisation):
-    """σ = `median` · exp(`modes` @ θ), with `modes` (coefficient, parameter) and θ ~ N(0, I)."""
-
-    takes_single_precision = True
-
-    def __init__(self, basis: Basis, median: float, modes: Array):
-        super().__init__(basis, np.zeros(modes.shape[1]))
-        self.median, self.modes = float(median), np.ascontiguousarray(modes)
-        self._to_field, self._to_modes = Product(self.modes.T), Product(self.modes)
-
-    def conductivity(self, theta: Array) -> Array:
-        """g(θ)."""
-        return self.median * np.exp(self._to_field(theta))
-
-    def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
-        """d sum(weights · σ) / dθ."""
-        return self._to_modes(weights * sigma)
-
-    def describe(self, theta: Array) -> dict[str, Array]:
-        """Nothing: θ means nothing without the modes."""
-        return {}
-
-
-class SteepField(LogGaussianField):
-    """The same above the median. Below it, σ falls ever faster with the Gaussian field.
-
-    A field of modest amplitude can then hold a body of gas with a sharp edge.
-    """
-
-    takes_single_precision = False
-
-    def conductivity(self, theta: Array) -> Array:
-        """g(θ)."""
-        return self.median * np.exp(self.steepened(theta @ self.modes.T))
-
-    def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
-        """d sum(weights · σ) / dθ."""
-        logs = np.minimum(np.log(sigma / self.median), 0.0)
-        slope = np.hypot(1, np.arctanh(np.maximum(logs / _DEEPEST, 1e-9 - 1)) * _DEEPEST / _KNEE)
-        return (weights * sigma * slope * (1 - (logs / _DEEPEST) ** 2)) @ self.modes
-
-    def jacobian_product(self, theta: Array, weights: Array) -> Array:
-        """weights (rows, coefficient) @ dσ/dθ."""
-        return self.pullback(theta[None], self.conductivity(theta[None]), weights)
-
-    @staticmethod
-    def steepened(field: Array) -> Array:
-        """log(σ / median)."""
-        below = _KNEE * np.sinh(np.clip(field / _KNEE, -20, 0))
-        return np.maximum(field, 0) + _DEEPEST * np.tanh(below / _DEEPEST)
-
-    @staticmethod
-    def roughly_flattened(log_ratio: float) -> float:
-        """The field that has about this log(σ / median)."""
-        return max(log_ratio, _KNEE * np.arcsinh(log_ratio / _KNEE))
 
 
 class Coefficients(Parameterisation):
@@ -74,6 +14,8 @@ class Coefficients(Parameterisation):
 
     With a `region` (coefficient,) only those coefficients are free, and the rest are `background`.
     """
+
+    is_flexible = True
 
     def __init__(
         self, basis: Basis, low: float, high: float, background: float | None = None,

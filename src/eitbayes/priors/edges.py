@@ -27,6 +27,8 @@ class EdgeField(Parameterisation):
     no more than a ramp of the same height. The cost is rounded at zero, so that it has a gradient.
     """
 
+    is_flexible = True
+
     def __init__(self, basis: Basis, background: float, known: bool, step: float):
         super().__init__(basis, np.zeros(len(basis.points)))
         self._background, slopes = background, barycentric_slopes(basis.nodes[basis.cells])

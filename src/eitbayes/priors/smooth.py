@@ -1,13 +1,16 @@
 """The default prior: a Matérn field on log conductivity."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.basis import Basis, lattice_spacing, linear_basis
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.linalg.tiles import Product
 from eitbayes.model.factors import LEVEL_SPREAD, matern_correlation
-from eitbayes.priors.coefficients import LogGaussianField
+from eitbayes.model.parameterisation import Parameterisation
 
 DEFAULT_LENGTH = {2: 0.13, 3: 0.2}  # of the body's width, by dimension
 DEFAULT_CONTRAST = 2.3
@@ -16,6 +19,43 @@ _SPACING_LIMITS = (1 / 44, 1 / 16)  # of the body's width
 _KEPT_VARIANCE = 0.99
 _MOST_ANCHORS = 1300
 _SOLID_NODES, _SOLID_MODES = 1300, 450  # within a 3D body
+
+
+class LogGaussianField(Parameterisation):
+    """σ = `median` · exp(`modes` @ θ), with `modes` (coefficient, parameter) and θ ~ N(0, I)."""
+
+    is_flexible = takes_single_precision = True
+
+    def __init__(self, basis: Basis, median: float, modes: Array):
+        super().__init__(basis, np.zeros(modes.shape[1]))
+        self.median, self.modes = float(median), np.ascontiguousarray(modes)
+        self._to_field, self._to_modes = Product(self.modes.T), Product(self.modes)
+
+    def conductivity(self, theta: Array) -> Array:
+        """g(θ)."""
+        return self.median * np.exp(self._to_field(theta))
+
+    def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
+        """d sum(weights · σ) / dθ."""
+        return self._to_modes(weights * sigma)
+
+    def describe(self, theta: Array) -> dict[str, Array]:
+        """Nothing: θ means nothing without the modes."""
+        return {}
+
+    def stored_constants(self) -> dict[str, Any]:
+        """The modes."""
+        return {"prior_modes": (("coefficient", "mode"), self.modes)}
+
+
+class UniformField(LogGaussianField):
+    """One conductivity everywhere: `background` S/m if that is `known`, and else near it."""
+
+    is_flexible = False
+
+    def __init__(self, mesh: Mesh, background: float, known: bool = False):
+        one_cell = Basis(mesh.nodes, mesh.cells[:1], linear=False)
+        super().__init__(one_cell, background, np.full((1, 1), 0.0 if known else LEVEL_SPREAD))
 
 
 def smooth_basis(mesh: Mesh, length: float) -> Basis:
@@ -56,9 +96,3 @@ def _leading_modes(points: Array, length: float) -> Array:
         modes = matern_correlation(points, anchors, length) @ (modes / variances[leading])
     # The modes that are left out must not make any point surer.
     return modes / np.linalg.norm(modes, axis=1, keepdims=True)
-
-
-def uniform_field(mesh: Mesh, background: float, known: bool = False) -> LogGaussianField:
-    """One conductivity everywhere: `background` S/m if that is `known`, and else near it."""
-    one_cell = Basis(mesh.nodes, mesh.cells[:1], linear=False)
-    return LogGaussianField(one_cell, background, np.full((1, 1), 0.0 if known else LEVEL_SPREAD))

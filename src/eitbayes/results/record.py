@@ -13,9 +13,11 @@ from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.geometry.grid import Pixels, view
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.model.parameterisation import Draws
 from eitbayes.montecarlo.diagnostics import monte_carlo_error
 from eitbayes.montecarlo.integrate import Average
-from eitbayes.results.pointwise import field_at, summarise_points
+from eitbayes.priors.settings import stored_kind
+from eitbayes.results.pointwise import summarise_points
 from eitbayes.results.stored import Stored
 
 _PICTURE = 96  # pixels across
@@ -79,9 +81,9 @@ class Record(Stored):
         self.require_answer(unconverged)
         points, factor = self._points(points), self.settings["object_factor"]
         mode = {str(name): each.values[None] for name, each in self.tree["map"].data_vars.items()}
-        values = {"map": field_at(self.basis, mode, points)[:, 0]}
+        values = {"map": self._field_at(mode, points)[:, 0]}
         if self.has_draws:
-            values |= summarise_points(self.basis, self._pooled, points, factor)
+            values |= summarise_points(self._field_at, self._pooled, points, factor)
             if "diagnostics" in self.tree:
                 nearest = KDTree(self.arrays("constant_data", "probes")[0]).query(points)[1]
                 values["mcse"] = (
@@ -107,7 +109,7 @@ class Record(Stored):
     def draws(self, points: ArrayLike, unconverged: bool = False) -> Array:
         """The conductivity (chain, draw, P) at points (P, d) in the body, in m."""
         self.require_answer(unconverged)
-        values = field_at(self.basis, self._pooled, self._points(points)).T
+        values = self._field_at(self._pooled, self._points(points)).T
         return values.reshape(*self.tree["posterior"]["background"].shape, -1)
 
     def expectation(
@@ -126,7 +128,10 @@ class Record(Stored):
         self.require_answer()
         pixels = view(self.mesh, _PICTURE)
         draw = {name: each[[index]] for name, each in self._pooled.items()}
-        return pixels.image(field_at(self.basis, draw, pixels.points)[:, 0])
+        return pixels.image(self._field_at(draw, pixels.points)[:, 0])
+
+    def _field_at(self, draws: Draws, points: Array) -> Array:
+        return stored_kind(self.settings["prior"]).field_at(self.basis, draws, points)
 
     def _painted(self, pixels: Pixels, unconverged: bool) -> dict[str, Any]:
         return {

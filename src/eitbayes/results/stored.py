@@ -16,8 +16,8 @@ from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.solid import Section
+from eitbayes.results.tree import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 RESULT_FILE = "result.nc"
 MAX_PIXELS = {2: 2048, 3: 128}  # by dimension
 

@@ -1,7 +1,7 @@
 """The instrument's noise, estimated from the readings alone.
 
 Any body obeys reciprocity and superposition, so what breaks them is noise, whatever the body.
-The levels maximise the restricted likelihood, by fixed-point steps.
+The levels maximise the restricted likelihood (REML), by fixed-point steps.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from eitbayes.arrays import Array, Indices, rms
-from eitbayes.model.noise import GaussianNoise, Reduction, Regression
+from eitbayes.model.noise import GaussianNoise, Regression
 from eitbayes.model.readout import Readout
 
 _ITERATIONS = 5
@@ -23,10 +23,9 @@ _GAIN_CEILING = 0.05
 
 
 class Instrument(NamedTuple):
-    """The noise, what it leaves known, and its levels by name."""
+    """The noise, and its levels by name."""
 
     noise: GaussianNoise
-    reduction: Reduction
     levels: dict[str, float]
     wild: Indices  # readings so far out that each was given its own variance
 
@@ -52,13 +51,14 @@ def estimate_instrument(
     fit = GaussianNoise(rough.variance).regress(readout.design, readings)
     own_terms, shared_terms = _terms(readout, readout.design @ fit.reduction.estimate, reference)
     own, shared = _OwnNoise(own_terms), _SharedNoise(shared_terms)
-    for iteration in range(_ITERATIONS + 1):
-        noise = GaussianNoise(np.maximum(own.variance, least_variance), shared.columns)
-        fit = noise.regress(readout.design, readings)
-        if iteration < _ITERATIONS:
-            own.update(fit)
-            shared.update(fit)
-    return Instrument(noise, fit.reduction, own.named | shared.named, np.flatnonzero(own.wild > 1))
+
+    def noise() -> GaussianNoise:
+        return GaussianNoise(np.maximum(own.variance, least_variance), shared.columns)
+
+    for _ in range(_ITERATIONS):
+        own.update(fit := noise().regress(readout.design, readings))
+        shared.update(fit)
+    return Instrument(noise(), own.named | shared.named, np.flatnonzero(own.wild > 1))
 
 
 def _terms(

@@ -9,7 +9,7 @@ from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.linalg.packed import unpack
-from eitbayes.model.nuisance import typical_contacts
+from eitbayes.rig.contacts import typical_contacts
 
 MOST_WRONG_SIGNS = 0.1
 _CONTACTS = np.geomspace(0.1, 300, 8)  # in typical ones

@@ -10,7 +10,7 @@ from eitbayes.forward.model import contact_impedances
 from eitbayes.geometry.mesh import MAX_ELECTRODES, Mesh
 from eitbayes.geometry.patterns import named_protocol, quadruple_protocol
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.priors.kinds import PriorSettings
+from eitbayes.priors.settings import PriorSettings
 from eitbayes.setup.body import Body, Electrodes
 from eitbayes.setup.meshing import build_mesh
 from eitbayes.setup.region_tables import Phase, Regions, SeriesSettings

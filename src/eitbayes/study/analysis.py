@@ -1,165 +1,136 @@
-"""A recording, its prior and its fit: what every method of inference starts from."""
+"""The steps that every method of inference shares: screen, calibrate, and judge the fit."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import contact_impedances
 from eitbayes.inference import criticism
+from eitbayes.inference.calibration import Calibrator
 from eitbayes.inference.error_budget import StatedNoise
 from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities
-from eitbayes.inference.verdict import judge, too_simple
-from eitbayes.model.likelihood import NoiseDensity
+from eitbayes.inference.verdict import Verdict, judge, too_simple
 from eitbayes.model.noise import Noise
 from eitbayes.model.prior import Prior
-from eitbayes.model.prior_check import check_prior
-from eitbayes.montecarlo.blocks import Mapper
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.parallel.checkpoint import fingerprint
-from eitbayes.priors.kinds import PriorSettings
+from eitbayes.priors.settings import PriorSettings
+from eitbayes.results.regions import Regions
 from eitbayes.setup.recording import Recording
-from eitbayes.setup.schema import Setup
+from eitbayes.study.assumptions import Assumptions, FrozenNoise, prior_settings
 from eitbayes.study.inspection import Inspection
-from eitbayes.study.load import ARRAY_NAMES, load_noise
+from eitbayes.study.load import load_noise
 from eitbayes.study.region_weights import regions_on_grid
-
-
-@dataclass(frozen=True)
-class FrozenNoise:
-    """The errors of one analysis, to be used unchanged under other priors."""
-
-    fit: Fit
-
 
 _UNIFORM = PriorSettings(kind="uniform")
 
-PriorLike = str | Mapping[str, Any] | Prior
-NoiseLike = ArrayLike | Noise | NoiseDensity | FrozenNoise
 
-
+@dataclass(frozen=True)
 class Analysis:
-    """Finds the MAP and the error levels. The arguments are those of `reconstruct`."""
+    """A screened recording, and its fixed posterior."""
 
-    def __init__(
-        self,
-        recording: Recording,
-        reference: Recording | None = None,
-        prior: PriorLike | None = None,
-        noise: NoiseLike | None = None,
-        contact_impedance: ArrayLike | None = None,
-        mapper: Mapper = map,
-    ):
-        self.started = time.monotonic()
-        setup = recording.setup
-        for each in (recording, reference):
-            if each and each.changing:
-                raise InputError(each.change_of_frames)
-        self.prior_settings = prior_settings(setup, prior)
-        self._own_prior = prior if isinstance(prior, Prior) else None
-        self.setup = setup and setup.model_copy(update={"prior": self.prior_settings})
-        files = all(each.source not in ARRAY_NAMES for each in (recording, reference) if each)
-        # Whether one command could do the same.
-        self.repeatable = bool(setup and files and not self._own_prior)
-        self.repeatable &= noise is None and contact_impedance is None
-        self.contacts = setup.known_contacts if setup else None
-        if contact_impedance is not None:
-            self.contacts = contact_impedances(contact_impedance, len(recording.mesh.electrodes))
-        noise = load_noise(recording) if noise is None else noise
-        stated = noise.fit.errors.stated if isinstance(noise, FrozenNoise) else noise
-        # Whether the errors come from another prior's fit. Total variation has no Gaussian that
-        # could stand in for it there, and would pass its edges off as errors.
-        self.frozen = isinstance(noise, FrozenNoise) or bool(
-            (setup and setup.noise.estimate_with == "smooth")
-            or (self.prior_settings.kind == "edges" and not self._own_prior)
-        )
-        self.inspection = found = Inspection(
-            recording, reference, self.contacts, stated is not None
-        )
-        self.recording, self.reference = found.recording, found.reference
-        self._regions = (
-            regions_on_grid(setup, found.recording.mesh) if setup and setup.has_regions else None
-        )
-        self.units, self.fitter, pairing = found.units, found.fitter(), found.pairing
-        self.fitter.mapper = mapper
-        self._voltages = pairing.voltages[found.present]
-        self._empty = None if pairing.reference is None else pairing.reference[found.present]
-        self._faults = found.faults or (pairing.notes if pairing.leaks and not reference else [])
-        if self._faults:  # There will be no image, so the simplest fit serves to show the misfit.
-            self.use(self.fitter.fit(self._voltages, partial(self._build, _UNIFORM), self._empty))
-        else:
-            self.use(self._fit(noise))
+    inspection: Inspection
+    assumptions: Assumptions
+    prior_settings: PriorSettings
+    calibrator: Calibrator
+    regions: tuple[Regions, Array] | None
+    fit: Fit
+    started: float  # by `time.monotonic`
 
-    def use(self, fit: Fit) -> None:
-        """Make `fit` the one that is judged and reported."""
-        relative, verdict = self.units == "relative", judge(fit, self._voltages)
-        verdict.causes.extend(too_simple(fit, verdict, self._voltages))
-        self.quantities = Quantities(
-            fit, relative, self.prior_settings.object_factor, self._regions
-        )
-        background = fit.background if relative else self.quantities.of(fit.mode)["background"]
-        causes = self._faults or verdict.causes or self.inspection.range_faults(float(background))
-        self.fit, self.verdict = fit, verdict._replace(causes=causes)
+    @cached_property
+    def quantities(self) -> Quantities:
+        """What its draws mean."""
+        relative, factor = self.inspection.units == "relative", self.prior_settings.object_factor
+        return Quantities(self.fit.posterior.predictor, relative, factor, self.regions)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the model could have produced the readings."""
+        fit, found = self.fit, self.inspection
+        verdict = judge(fit, found.voltages)
+        background = self.calibrator.background_of(fit.reference)
+        if found.units != "relative":
+            background = float(self.quantities.of(fit.mode)["background"])
+        causes = verdict.causes + too_simple(fit, verdict, found.voltages)
+        return verdict._replace(causes=found.objections or causes or found.range_faults(background))
 
     def fingerprint(self, options: dict[str, Any]) -> str:
-        """Of the run. The mode and its density stand for any prior or noise of a user's own."""
-        fit, recording = self.fit, self.recording
-        tables = self.setup and self.setup.model_dump(include={"regions", "phase"})
-        settings = [options, self.prior_settings.model_dump(), tables, self.units]
+        """Of the run. The mode and its density stand for any parts of a user's own."""
+        fit, recording = self.fit, self.inspection.recording
+        tables = recording.setup and recording.setup.model_dump(include={"regions", "phase"})
+        settings = [options, self.prior_settings.model_dump(), tables, self.inspection.units]
         density = fit.posterior.log_joint(fit.mode[None])
         return fingerprint(settings, [fit.errors.readings, recording.mesh.nodes, fit.mode, density])
 
     def sensitivity(self) -> dict[str, Array]:
         """How the MAP moves when the prior's length or contrast is halved or doubled."""
-        if self._own_prior:
+        if isinstance(self.assumptions.prior, Prior):
             raise InputError("sensitivity: expected the smooth prior, found one of your own")
-        variants = self.prior_settings.variants(self.recording.mesh)
-        makers = {
-            name: partial(self._build, each, self.fit.background) for name, each in variants.items()
-        }
-        return criticism.sensitivity(self.fitter, self.fit, makers, self.quantities.probes)
-
-    def _fit(self, noise: NoiseLike | None) -> Fit:
-        if isinstance(noise, FrozenNoise):
-            change = self._voltages if self._empty is None else self._voltages - self._empty
-            same_body = np.array_equal(
-                noise.fit.posterior.predictor.mesh.nodes, self.recording.mesh.coarse.nodes
-            )
-            if not (same_body and np.array_equal(noise.fit.errors.readings, change)):
-                raise InputError("noise: it was frozen for another recording, reference or set-up")
-            return self.fitter.refit(noise.fit, self._prior(noise.fit.background))
-        stated = noise if noise is None or isinstance(noise, StatedNoise) else Noise(noise)
-        if not self.frozen:
-            return self.fitter.fit(self._voltages, self._prior, self._empty, stated)
-        smooth = self.fitter.fit(
-            self._voltages, partial(self._build, PriorSettings()), self._empty, stated
-        )
-        return self.fitter.refit(smooth, self._prior(smooth.background))
-
-    def _prior(self, background: float) -> Prior:
-        return self._own_prior or self._build(self.prior_settings, background)
-
-    def _build(self, settings: PriorSettings, background: float) -> Prior:
-        return settings.build(self.recording.mesh.coarse, background, self.units == "relative")
+        background = self.calibrator.background_of(self.fit.reference)
+        variants = self.prior_settings.variants(self.inspection.recording.mesh).items()
+        priors = {name: _build(self.inspection, each, background) for name, each in variants}
+        return criticism.sensitivity(self.calibrator, self.fit, priors, self.quantities.probes)
 
 
-def prior_settings(setup: Setup | None, prior: PriorLike | None) -> PriorSettings:
-    """The set-up's [prior] table, as changed by `prior`. A user's own prior is checked."""
-    table = setup.prior.model_dump(exclude_unset=True) if setup else {}
-    if isinstance(prior, Prior):
-        check_prior(prior)
-    elif isinstance(prior, str):
-        table["kind"] = prior
-    elif isinstance(prior, Mapping):
-        table |= prior
-    elif prior is not None:
-        raise InputError(
-            f"prior: expected a name, a dictionary or a Prior, found {type(prior).__name__}"
-        )
-    return PriorSettings.checked(table, "prior")
+def analyse(
+    recording: Recording, reference: Recording | None, assumptions: Assumptions, budget: Budget,
+    anyway: bool = False,
+) -> Analysis:  # fmt: skip
+    """Unless `anyway`, readings that fail the screening get a uniform body, to show the misfit."""
+    started, setup = time.monotonic(), recording.setup
+    for each in (recording, reference):
+        if each and each.changing:
+            raise InputError(each.change_of_frames)
+    settings, contacts = (
+        prior_settings(setup, assumptions.prior),
+        setup.known_contacts if setup else None,
+    )
+    if assumptions.contact_impedance is not None:
+        contacts = contact_impedances(assumptions.contact_impedance, len(recording.mesh.electrodes))
+    noise: Any = load_noise(recording) if assumptions.noise is None else assumptions.noise
+    if not (noise is None or isinstance(noise, StatedNoise | FrozenNoise)):
+        noise = Noise(noise)
+    assumptions.require_consistent(noise, reference is not None)
+    frozen = noise.fit if isinstance(noise, FrozenNoise) else None
+    forward = frozen.posterior.predictor.forward if frozen else assumptions.forward
+    stated = (frozen.errors.stated if frozen else noise) is not None
+    found = Inspection(recording, reference, contacts, stated, trusted=forward is not None)
+    regions = regions_on_grid(setup, found.recording.mesh) if setup and setup.has_regions else None
+    parts = {"unknowns": assumptions.unknowns, "terms": assumptions.errors, "forward": forward}
+    calibrator = replace(found.calibrator(), budget=budget, **parts)  # type: ignore[arg-type]
+    if found.objections and not anyway:
+        simplest = partial(_build, found, _UNIFORM)
+        fit = found.calibrator().fit(found.voltages, simplest, found.reference_voltages)
+    else:
+        fit = _calibrated(found, calibrator, settings, assumptions.prior, noise)
+    return Analysis(found, assumptions, settings, calibrator, regions, fit, started)
+
+
+def _calibrated(
+    found: Inspection, calibrator: Calibrator, settings: PriorSettings, given: Any, noise: Any
+) -> Fit:
+    def prior(background: float) -> Prior:
+        return given if isinstance(given, Prior) else _build(found, settings, background)
+
+    voltages, empty, setup = found.voltages, found.reference_voltages, found.recording.setup
+    stand_in = setup and setup.noise.estimate_with == "smooth"
+    if isinstance(noise, FrozenNoise):
+        other, change = noise.fit, voltages if empty is None else voltages - empty
+        nodes = other.posterior.predictor.mesh.nodes, found.recording.mesh.coarse.nodes
+        if not (np.array_equal(*nodes) and np.array_equal(other.errors.readings, change)):
+            raise InputError("noise: it was frozen for another recording, reference or set-up")
+    elif stand_in or not (settings.calibrates or isinstance(given, Prior)):
+        other = calibrator.fit(voltages, partial(_build, found, PriorSettings()), empty, noise)
+    else:
+        return calibrator.fit(voltages, prior, empty, noise)
+    return calibrator.refit(other, prior(calibrator.background_of(other.reference)))
+
+
+def _build(found: Inspection, settings: PriorSettings, background: float) -> Prior:
+    return settings.build(found.recording.mesh.coarse, background, found.units == "relative")

@@ -1,8 +1,6 @@
 """Putting a finished analysis into the tree that result.nc holds."""
 
-import json
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -12,29 +10,18 @@ from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
 from eitbayes.inference.criticism import narrowing, predictive_p_values
 from eitbayes.inference.estimate import Estimate
-from eitbayes.inference.quantities import CONDUCTIVITIES
 from eitbayes.inference.verdict import ERROR_CEILING
+from eitbayes.model.error_term import FIXED
+from eitbayes.model.unknown import CONDUCTIVITY, Variable
 from eitbayes.montecarlo.diagnostics import Diagnostics, monte_carlo_error, superchain_of
-from eitbayes.results.stored import FORMAT_VERSION, geometry_variables
+from eitbayes.results.stored import geometry_variables
+from eitbayes.results.tree import result_tree
 from eitbayes.study.analysis import Analysis
+from eitbayes.study.load import ARRAY_NAMES
 from eitbayes.study.summary import summarise
 
 _READINGS = ("pattern", "reading")
-_AXES = {
-    "conductivity": ["coefficient"],
-    "conductivity_at_probes": ["probe"],
-    "contact_impedance": ["electrode"],
-    "contact_ratio": ["electrode"],
-    "anomaly_centre": ["axis"],
-    "inclusion_outline": ["slot", "vertex", "axis"],
-    "inclusion_conductivity": ["slot"],
-    "region_ratio": ["region"],
-    "region_fraction": ["region"],
-    "parameters": ["parameter"],
-}
-_UNITS = {"contact_ratio": "1"} | dict.fromkeys(
-    ["anomaly_centre", "anomaly_radius", "inclusion_outline"], "m"
-)
+_FIRST_NUMBERS = {"chain": 0, "draw": 0, "electrode": 1, "pattern": 1, "reading": 1}
 
 
 def assemble(
@@ -63,35 +50,24 @@ def assemble(
         ratios = (("variant", "row", "column"), np.array(list(sensitivity.values())))
         groups["sensitivity"] = xr.Dataset({"map_ratio": ratios}, {"variant": list(sensitivity)})
     for group in groups.values():
-        for axis, first in {
-            "chain": 0,
-            "draw": 0,
-            "electrode": 1,
-            "pattern": 1,
-            "reading": 1,
-        }.items():
+        for axis, first in _FIRST_NUMBERS.items():
             if axis in group.sizes:
                 group.coords[axis] = first + np.arange(group.sizes[axis])
         if "region" in group.sizes and analysis.quantities.regions:
             group.coords["region"] = analysis.quantities.regions.names
-    attributes = {
-        "format_version": FORMAT_VERSION,
-        "settings": json.dumps(_settings(analysis, estimate) | options),
-        "summary": json.dumps(
-            summarise(analysis, estimate, options["method"], groups.get("checks")), allow_nan=False
-        ),
-    }
-    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
+    summary = summarise(analysis, estimate, options["method"], groups.get("checks"))
+    return result_tree(groups, _settings(analysis, estimate) | options, summary)
 
 
 def _variables(analysis: Analysis, values: dict[str, Array], axes: tuple[str, ...]) -> xr.Dataset:
-    conductivity = analysis.units
-    units = _UNITS | dict.fromkeys(CONDUCTIVITIES, conductivity)
-    units["contact_impedance"] = "ohm m" if conductivity == "S" else "ohm m^2"
+    units = {CONDUCTIVITY: analysis.inspection.units}
+    if analysis.inspection.units == "S":  # The depth is unknown.
+        units["ohm m^2"] = "ohm m"
     variables = {}
     for name, each in values.items():
-        own = _AXES.get(name, [f"{name}_dim_{k}" for k in range(each.ndim - len(axes))])
-        variables[name] = ((*axes, *own), each, {"units": units[name]} if name in units else {})
+        unnamed = Variable(tuple(f"{name}_dim_{k}" for k in range(each.ndim - len(axes))))
+        inner, unit, _ = analysis.quantities.variables.get(name, unnamed)
+        variables[name] = ((*axes, *inner), each, {"units": units.get(unit, unit)} if unit else {})
     return xr.Dataset(variables)
 
 
@@ -114,15 +90,15 @@ def _checks(analysis: Analysis, theta: Array, seed: int) -> xr.Dataset:
 
 
 def _readings(analysis: Analysis, **tables: Array) -> xr.Dataset:
-    setup = analysis.recording.setup
+    setup = analysis.inspection.recording.setup
     units = {"units": "unknown" if setup and setup.data.gain is None else "V"}
     return xr.Dataset({name: (_READINGS, table, units) for name, table in tables.items()})
 
 
 def _observed(analysis: Analysis) -> xr.Dataset:
-    tables = {"voltages": analysis.recording.voltages}
-    if analysis.reference is not None:
-        tables["reference_voltages"] = analysis.reference.voltages
+    tables = {"voltages": analysis.inspection.recording.voltages}
+    if analysis.inspection.reference is not None:
+        tables["reference_voltages"] = analysis.inspection.reference.voltages
     return _readings(analysis, **tables)
 
 
@@ -137,37 +113,41 @@ def _fit(analysis: Analysis) -> xr.Dataset:
 
 
 def _constants(analysis: Analysis) -> xr.Dataset:
-    mesh, protocol = analysis.recording.mesh, analysis.recording.protocol
+    mesh, protocol = analysis.inspection.recording.mesh, analysis.inspection.recording.protocol
     prior, metres = analysis.fit.posterior.prior, {"units": "m"}
     measurement_axes = (*_READINGS, "electrode")[-protocol.measurements.ndim :]
-    constants = xr.Dataset(
+    return xr.Dataset(
         geometry_variables(mesh, prior.basis)
+        | prior.parameterisation.stored_constants()
         | {
             "currents": (("pattern", "electrode"), protocol.currents, {"units": "A"}),
             "measurements": (measurement_axes, protocol.measurements),
             "probes": (("probe", "axis"), analysis.quantities.probes, metres),
         }
     )
-    if (modes := getattr(prior.parameterisation, "modes", None)) is not None:
-        constants["prior_modes"] = (("coefficient", "mode"), modes)
-    return constants
 
 
 def _settings(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
-    recording, fit = analysis.recording, analysis.fit
+    found, errors = analysis.inspection, analysis.fit.errors
+    setup, sources = (
+        found.recording.setup,
+        [x and x.source for x in (found.recording, found.reference)],
+    )
+    from_files = not {*sources} & {*ARRAY_NAMES}
+    terms = [*errors.terms, *analysis.quantities.kind.error_terms()]
     return {
-        "version": version("eitbayes"),
-        "data": recording.source,
-        "reference": analysis.reference and analysis.reference.source,
-        "setup": analysis.setup and analysis.setup.to_toml(),
-        "repeatable": analysis.repeatable,
-        "prior": fit.posterior.prior.description,
-        "object_factor": 1
-        if fit.posterior.prior.parameterisation.has_objects
-        else analysis.prior_settings.object_factor,
-        "contacts_known": analysis.contacts is not None,
-        "noise_levels": fit.errors.instrument.levels,
-        "model_error_levels": fit.errors.model_error and fit.errors.model_error.levels,
+        "data": sources[0],
+        "reference": sources[1],
+        "setup": setup and setup.model_copy(update={"prior": analysis.prior_settings}).to_toml(),
+        "repeatable": bool(setup and from_files and analysis.assumptions.fit_in_a_setup),
+        "prior": analysis.fit.posterior.prior.description,
+        "object_factor": analysis.quantities.object_factor,
+        "contacts_known": found.contacts is not None,
+        "noise_levels": errors.instrument.levels,
+        "model_error_levels": {
+            each.name: errors.levels[each.name] for each in terms
+            if each.level != FIXED and each.name in errors.levels
+        } or None,
         "error_ceiling": ERROR_CEILING,
         "sampler_tuning": estimate.sampler,
-    }
+    }  # fmt: skip

@@ -8,10 +8,12 @@ from scipy.special import softmax
 from eitbayes.errors import InputError, MisfitError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.progress import Progress, Status, silent
-from eitbayes.study.analysis import PriorLike
+from eitbayes.study.assumptions import PriorLike
 from eitbayes.study.load import Data
 from eitbayes.study.own_sampler import posterior
 from eitbayes.study.setups import SetupLike
+
+_FROZEN = {"unknowns", "errors", "forward"}  # They come with the noise.
 
 
 class Evidence(NamedTuple):
@@ -45,7 +47,9 @@ def compare(
     flexible = posterior(data, setup, reference, prior="smooth", **model)
     if flexible.causes:
         raise MisfitError("the model does not fit. " + " ".join(flexible.causes))
-    frozen: dict[str, Any] = model | {"noise": flexible.noise}
+    frozen: dict[str, Any] = {key: model[key] for key in model.keys() - _FROZEN} | {
+        "noise": flexible.noise
+    }
     found = [
         posterior(data, setup, reference, prior=prior, **frozen).log_evidence(seed, progress)
         for prior in named.values()

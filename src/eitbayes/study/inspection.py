@@ -11,11 +11,12 @@ from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.forward.size import best_order
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.as_built import as_built
-from eitbayes.inference.fit import Fit, Fitter
+from eitbayes.inference.calibration import Calibrator
+from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities
 from eitbayes.model.readout import Readout
-from eitbayes.priors.kinds import PriorSettings
-from eitbayes.screening.reference import enter_as_ratio, is_subtracted, pair, unpaired
+from eitbayes.priors.settings import PriorSettings
+from eitbayes.screening.reference import Pairing, enter_as_ratio, is_subtracted, pair, unpaired
 from eitbayes.screening.screen import Screening, screen
 from eitbayes.screening.uniform_body import uniform_resistances
 from eitbayes.setup.recording import Recording
@@ -33,13 +34,14 @@ class Inspection:
 
     `notes` say what was mended. If there are `faults`, the readings cannot come from the set-up.
     Stated noise belongs to the readings `as_stated`: none is then left out or rescaled unasked.
+    Readings that another forward map explains are `trusted`: nothing here can judge them.
     """
 
     def __init__(
         self, recording: Recording, reference: Recording | None,
-        contacts: Array | None = None, as_stated: bool = False,
+        contacts: Array | None = None, as_stated: bool = False, trusted: bool = False,
     ):  # fmt: skip
-        self._contacts, self._as_stated = contacts, as_stated
+        self.contacts, self._as_stated, self._trusted = contacts, as_stated, trusted
         if reference is not None:
             recording.require_comparable(reference)
         mode = recording.setup.reference.mode if recording.setup else None
@@ -55,7 +57,11 @@ class Inspection:
         self.data = self._screen(recording, setup.data if setup else Source())
         self.notes, self.faults = list(self.data.notes), list(self.data.faults)
         self._uniform_source = self.data
-        if reference is None:
+        if self._trusted:
+            voltages = np.where(np.isnan(self.data.voltages), np.nan, recording.voltages)
+            self.pairing = Pairing(voltages, None, np.zeros(len(recording.mesh.electrodes), bool))
+            self.notes, self.faults = list(recording.warnings), []
+        elif reference is None:
             self.pairing = unpaired(self.data)
         else:
             source = setup.reference_source if setup else Source()
@@ -64,7 +70,24 @@ class Inspection:
         self.present = ~np.isnan(self.pairing.voltages)
         self.units = "relative" if self.pairing.ratio or self.pairing.leaks else recording.units
 
-    def fitter(self) -> Fitter:
+    @property
+    def voltages(self) -> Array:
+        """The readings that are `present`, as mended, in V."""
+        return self.pairing.voltages[self.present]
+
+    @property
+    def reference_voltages(self) -> Array | None:
+        """The same of the reference."""
+        return None if self.pairing.reference is None else self.pairing.reference[self.present]
+
+    @property
+    def objections(self) -> list[str]:
+        """Why there can be no image, whatever the prior."""
+        return self.faults or (
+            self.pairing.notes if self.pairing.leaks and not self.reference else []
+        )
+
+    def calibrator(self) -> Calibrator:
         """For the readings that are `present`."""
         known = [
             each.variance
@@ -73,16 +96,20 @@ class Inspection:
         ]
         # A ratio rescales the readings, so their scatter as recorded no longer applies.
         least = np.sum(known, axis=0)[self.present] if known and not self.pairing.ratio else 0.0
-        fitter = self._fitter(self._uniform_source, self.present, least)
-        if self.pairing.ratio:  # A ratio hides the wrong geometry, but not its wrong sensitivities.
-            least_share, most_share = _DISTORTION
-            fitter.distortion = min(least_share + self._uniform_source.unevenness, most_share)
-        return fitter
+        # A ratio hides the wrong geometry, but not its wrong sensitivities.
+        least_share, most_share = _DISTORTION
+        share = (
+            min(least_share + self._uniform_source.unevenness, most_share)
+            if self.pairing.ratio
+            else 0.0
+        )
+        calibrator = self._calibrator(self._uniform_source, self.present)
+        return replace(calibrator, least_variance=least, distortion=share)
 
     def uniform_body(self) -> Fit:
         """The best uniform body for the reference or, if there is none, for the recording."""
         voltages = self._uniform_source.voltages
-        return self._fitter(self._uniform_source, ~np.isnan(voltages)).fit_uniform(
+        return self._calibrator(self._uniform_source, ~np.isnan(voltages)).fit_uniform(
             voltages[~np.isnan(voltages)]
         )
 
@@ -176,25 +203,23 @@ class Inspection:
         """One recording's own MAP: its log contrast at the probes, and its objects' centres."""
         # Both recordings get the same readings, so that the model's faults show alike in both.
         settings, present = PriorSettings(), ~np.isnan(self.pairing.voltages)
-        fit = self._fitter(found, present).fit(
+        fit = self._calibrator(found, present).fit(
             found.voltages[present], partial(settings.build, self.recording.mesh.coarse)
         )
-        quantities = Quantities(fit, True, settings.object_factor)
+        quantities = Quantities(fit.posterior.predictor, True, settings.object_factor)
         values = quantities.of(fit.mode[None])
         return np.log(values["conductivity_at_probes"][0]), [
             each.centre[0] for each in quantities.objects(values)
         ]
 
-    def _fitter(
-        self, found: Screening, present: Mask, least_variance: Array | float = 0.0
-    ) -> Fitter:
+    def _calibrator(self, found: Screening, present: Mask) -> Calibrator:
         readout, background = (
             Readout(self.recording.protocol, present),
             1 / abs(found.compared().scale),
         )
-        return Fitter(
-            self.recording.mesh, self._solver, readout, background, self._contacts,
-            self.pairing.doubtful, least_variance,
+        return Calibrator(
+            self.recording.mesh, self._solver, readout, background, self.contacts,
+            self.pairing.doubtful,
         )  # fmt: skip
 
 

@@ -32,6 +32,7 @@ class Options(_Sampling):
     method: Literal["mcmc", "laplace", "map", "ml", "least-squares"]
     sampler: Literal[*SAMPLERS] | None  # type: ignore[valid-type]
     sensitivity: bool
+    anyway: bool
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,6 +1,6 @@
 """The posterior, for a sampler of one's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,30 +14,35 @@ from eitbayes.geometry.protocol import Protocol
 from eitbayes.inference.estimate import Judge
 from eitbayes.inference.evidence import log_evidence
 from eitbayes.inference.quantities import pooled
-from eitbayes.inference.samplers import Budget
-from eitbayes.inference.starts import laplace, laplace_positions
+from eitbayes.model.error_term import ErrorTerm
+from eitbayes.model.forward_map import ForwardMap
+from eitbayes.model.starts import laplace, laplace_positions
+from eitbayes.model.unknown import Unknown
 from eitbayes.montecarlo.blocks import in_blocks
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.integrate import Average
 from eitbayes.montecarlo.run import MIN_DRAWS
 from eitbayes.parallel.resources import resources
 from eitbayes.progress import Progress, silent
-from eitbayes.results.pointwise import field_at
-from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
+from eitbayes.study.analysis import Analysis, analyse
 from eitbayes.study.assemble import assemble
+from eitbayes.study.assumptions import Assumptions, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.load import Data, load_pair
 from eitbayes.study.result import Result
 from eitbayes.study.setups import SetupLike
+
+_EVIDENCE_SECONDS = 600.0
 
 
 class OpenPosterior:
     """A density on unbounded positions (..., size), whose leading axes are a batch.
 
-    A position holds the prior's parameters, then the contacts' and the reference's.
+    A position holds the prior's parameters, then the contacts', the reference's and yours.
     """
 
     def __init__(self, analysis: Analysis):
         self._analysis, self._posterior = analysis, analysis.fit.posterior
-        self.size = self._posterior.size
+        self.size, self.names = self._posterior.size, self._posterior.predictor.names
         self.noise = FrozenNoise(analysis.fit)
         self.causes = analysis.verdict.causes  # why the model does not fit; empty if it does
         self._solves_to_fit = self._posterior.predictor.uses
@@ -66,28 +71,54 @@ class OpenPosterior:
         """(...,), and −inf where the prior excludes the body."""
         return self._batched(lambda rows: (self._posterior.log_density(rows),), position)[0]
 
+    def log_likelihood(self, position: ArrayLike) -> Any:
+        """(...,): the log density of the readings. With `log_prior`, it sums to `log_density`."""
+        return self._batched(lambda rows: (self._posterior.log_likelihood(rows),), position)[0]
+
+    def log_prior(self, position: ArrayLike) -> Any:
+        """(...,), with the Jacobian of any bounds. It needs no solve."""
+        return self._batched(lambda rows: (self._posterior.log_prior(rows),), position)[0]
+
+    def voltages(self, position: ArrayLike) -> Array:
+        """The predicted readings (..., patterns, readings) in V, NaN where none is used.
+
+        With a reference, they are its readings plus the predicted change.
+        """
+        fit, before = self._analysis.fit, self._analysis.inspection.reference_voltages
+
+        def predicted(rows: Array) -> tuple[Array]:
+            readings = fit.errors.readout.read(fit.predicted(self._posterior.box.parameters(rows)))
+            return (fit.errors.readout.spread(readings + (0.0 if before is None else before)),)
+
+        return self._batched(predicted, position)[0]
+
     def log_density_and_gradient(self, position: ArrayLike) -> tuple[Any, ...]:
         """(...,) and (..., size)."""
         if not self._posterior.has_gradient:
-            raise InputError("this prior or noise gives no gradient")
+            raise InputError("this model gives no gradient")
         return self._batched(self._posterior.log_density_and_gradient, position)
 
     def conductivity(self, position: ArrayLike, points: ArrayLike | None = None) -> Array:
         """(..., P) in the recording's units, at points (P, d) in m: by default cells' centres."""
         theta, analysis = self._posterior.box.parameters(self._checked(position)), self._analysis
         places = (
-            analysis.recording.mesh.cell_centres
+            analysis.inspection.recording.mesh.cell_centres
             if points is None
             else finite_array(points, "points")
         )
         draws = pooled(analysis.quantities.of(theta))
-        values = field_at(self._posterior.prior.basis, draws, np.atleast_2d(places))
+        values = self._posterior.kind.field_at(
+            self._posterior.prior.basis, draws, np.atleast_2d(places)
+        )
         return values.T.reshape(*theta.shape[:-1], -1)
 
     def log_evidence(self, seed: int = 0, progress: Progress = silent) -> Average:
         """The log density of the readings under this model, which must have few unknowns."""
         with resources(progress) as mapper:
-            return log_evidence(self._posterior, Budget(seed, mapper=mapper, progress=progress))
+            return log_evidence(
+                self._posterior,
+                Budget(seed, seconds=_EVIDENCE_SECONDS, mapper=mapper, progress=progress),
+            )
 
     def result(self, positions: ArrayLike) -> Result:
         """A result from draws (chain, draw, size), judged like those of the built-in samplers."""
@@ -124,8 +155,12 @@ def posterior(
     prior: PriorLike | None = None,
     noise: NoiseLike | None = None,
     contact_impedance: ArrayLike | None = None,
+    unknowns: Sequence[Unknown] = (),
+    errors: Sequence[ErrorTerm] = (),
+    forward: ForwardMap | None = None,
 ) -> OpenPosterior:
-    """The model that `reconstruct` would sample, given the same arguments."""
+    """The density that `reconstruct` samples, given the same arguments."""
     recording, empty = load_pair(data, setup, reference, protocol)
-    with resources(silent):
-        return OpenPosterior(Analysis(recording, empty, prior, noise, contact_impedance))
+    assumptions = Assumptions(prior, noise, contact_impedance, unknowns, errors, forward)
+    with resources(silent) as mapper:
+        return OpenPosterior(analyse(recording, empty, assumptions, Budget(mapper=mapper)))

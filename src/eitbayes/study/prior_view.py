@@ -16,8 +16,7 @@ from eitbayes.inference.prior_draws import draw_prior
 from eitbayes.inference.quantities import prior_variables
 from eitbayes.io.output import write_files
 from eitbayes.model.prior import Prior
-from eitbayes.results.pointwise import field_at
-from eitbayes.study.analysis import PriorLike, prior_settings
+from eitbayes.study.assumptions import PriorLike, prior_settings
 from eitbayes.study.setups import SetupLike, as_setup, mesh_of
 
 if TYPE_CHECKING:
@@ -32,19 +31,29 @@ class PriorDraws:
     """`variables` are those of a result's posterior, each (draw, ...)."""
 
     mesh: Mesh
-    basis: Basis
+    prior: Prior
     variables: dict[str, Array]
+
+    @property
+    def basis(self) -> Basis:
+        """The functions whose coefficients `conductivity` holds."""
+        return self.prior.basis
 
     def draws(self, points: ArrayLike) -> Array:
         """The conductivity (draw, P) at points (P, d), in m."""
-        return field_at(self.basis, self.variables, np.atleast_2d(finite_array(points, "points"))).T
+        return self.prior.parameterisation.field_at(
+            self.basis, self.variables, np.atleast_2d(finite_array(points, "points"))
+        ).T
 
     def plot(self) -> "Figure":
         """The first draws, each relative to its own background."""
         from eitbayes.figures.overview import gallery
 
         grid, shown = view(self.mesh, 96), {k: v[:_MAX_PLOTTED] for k, v in self.variables.items()}
-        ratios = field_at(self.basis, shown, grid.points) / shown["background"]
+        ratios = (
+            self.prior.parameterisation.field_at(self.basis, shown, grid.points)
+            / shown["background"]
+        )
         return gallery(self.mesh, grid.image(ratios.T))
 
     def save(self, file: Path, overwrite: bool = False) -> None:
@@ -75,6 +84,4 @@ def prior_draws(
     if not isinstance(prior, Prior):
         prior = settings.build(mesh, float(np.sqrt(np.prod(settings.bounds or 1.0))))
     theta = draw_prior(prior, count, np.random.default_rng(seed))
-    return PriorDraws(
-        mesh, prior.basis, prior_variables(prior, theta, Grid(mesh, PROBES_ACROSS).points)
-    )
+    return PriorDraws(mesh, prior, prior_variables(prior, theta, Grid(mesh, PROBES_ACROSS).points))

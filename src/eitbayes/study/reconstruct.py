@@ -1,5 +1,7 @@
 """The main job: a recording in, a result out."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,19 +10,28 @@ from numpy.typing import ArrayLike
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.inference.climb import FEW_PARAMETERS
-from eitbayes.inference.estimate import Estimate, laplace_estimate, map_estimate, sampled_estimate
-from eitbayes.inference.fit import improved_by
-from eitbayes.inference.samplers import Budget, default_sampler
+from eitbayes.inference.estimate import (
+    Estimate,
+    improved_by,
+    laplace_estimate,
+    map_estimate,
+    sampled_estimate,
+)
+from eitbayes.inference.fit import Fit
+from eitbayes.inference.samplers import chosen_sampler
 from eitbayes.inference.unregularised import least_squares, maximum_likelihood
+from eitbayes.model.error_term import ErrorTerm
 from eitbayes.model.factors import Factor
+from eitbayes.model.forward_map import ForwardMap
+from eitbayes.model.unknown import Unknown
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.parallel.checkpoint import open_store
 from eitbayes.parallel.resources import resources
 from eitbayes.parallel.workers import Scheduler
-from eitbayes.priors.inclusions.slots import Inclusions
 from eitbayes.progress import Progress, Status, silent
-from eitbayes.study.analysis import Analysis, FrozenNoise, NoiseLike, PriorLike
+from eitbayes.study.analysis import Analysis, analyse
 from eitbayes.study.assemble import assemble
+from eitbayes.study.assumptions import Assumptions, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.load import Data, load_pair
 from eitbayes.study.options import Options
 from eitbayes.study.result import Result
@@ -38,6 +49,9 @@ def reconstruct(
     prior: PriorLike | None = None,
     noise: NoiseLike | None = None,
     contact_impedance: ArrayLike | None = None,
+    unknowns: Sequence[Unknown] = (),
+    errors: Sequence[ErrorTerm] = (),
+    forward: ForwardMap | None = None,
     method: str = "mcmc",
     sampler: str | None = None,
     seed: int = 0,
@@ -45,6 +59,7 @@ def reconstruct(
     draws: int | None = None,
     max_time: float = 600.0,
     sensitivity: bool = False,
+    anyway: bool = False,
     weights: ArrayLike | None = None,
     penalty: Factor | None = None,
     checkpoint: str | Path | None = None,
@@ -60,6 +75,7 @@ def reconstruct(
         noise: A covariance in V² (a scalar, a diagonal or a matrix), a `Noise`, a `NoiseDensity`,
             or another result's `noise`. By default it is estimated, as is the model's error.
         contact_impedance: Known values in Ω·m², a scalar or (L,). By default they are unknowns.
+        unknowns, errors, forward: Parts of the model that are your own. See docs/extending.md.
         method: "mcmc" samples the posterior, "laplace" approximates it, and "map" finds its mode.
             "ml" and "least-squares" fit best within the prior's allowed set.
         sampler: "hmc", "random-walk", "independence", "importance", "sir", "rejection" or "smc".
@@ -67,6 +83,7 @@ def reconstruct(
         draws: Keep exactly this many a chain, in place of running until converged.
         max_time: Seconds of sampling after which the run stops, converged or not.
         sensitivity: Also find the MAP with the prior's length and contrast halved and doubled.
+        anyway: Fit and sample even if the model does not fit, and give the result `anyway()`.
         weights, penalty: W in 1/V², and a factor such as `Penalty`, for least squares.
         checkpoint: A folder in which chains are kept as they run. A run that finds its own there
             goes on from them, and one that finds another's is refused.
@@ -77,46 +94,45 @@ def reconstruct(
     """
     options = Options.checked(
         {"method": method, "sampler": sampler, "seed": seed, "chains": chains, "draws": draws}
-        | {"max_time": max_time, "sensitivity": sensitivity},
+        | {"max_time": max_time, "sensitivity": sensitivity, "anyway": anyway},
         "options",
     )
     if (weights is not None or penalty) and options.method != "least-squares":
         raise InputError(f"weights and a penalty need the method least-squares, found {method}")
     recording, empty = load_pair(data, setup, reference, protocol)
+    assumptions = Assumptions(prior, noise, contact_impedance, unknowns, errors, forward)
     with resources(progress, scheduler) as mapper:
         progress(Status("Fitting"))
-        analysis = Analysis(recording, empty, prior, noise, contact_impedance, mapper)
+        budget = Budget(seed, chains, draws, max_time, mapper, progress)
+        analysis = analyse(recording, empty, assumptions, budget, anyway)
         run = analysis.fingerprint(options.model_dump(exclude={"max_time"}))
-        store = open_store(checkpoint, run)
-        budget = Budget(seed, chains, draws, max_time, mapper, progress, store)
-        frozen, fits = FrozenNoise(analysis.fit), not analysis.verdict.causes
-        variants = analysis.sensitivity() if sensitivity and fits else {}
-        if fits and options.method == "ml":
-            analysis.use(maximum_likelihood(analysis.fitter, analysis.fit))
-        elif fits and options.method == "least-squares":
-            analysis.use(least_squares(analysis.fitter, analysis.fit, weights, penalty))
-            analysis.repeatable &= weights is None and penalty is None
-        estimate = _estimate(analysis, options, budget.restarted()) if fits else Estimate([])
+        budget = replace(budget, store=open_store(checkpoint, run))
         stated = options.model_dump() | {"fingerprint": run}
-        return Result(assemble(analysis, estimate, stated, variants), frozen)
+        stated |= {"repeatable": False} if weights is not None or penalty else {}
+        fit, estimate, variants = analysis.fit, Estimate([]), {}
+        if anyway or not analysis.verdict.causes:
+            variants = analysis.sensitivity() if sensitivity else {}
+            fit, estimate = _infer(analysis, options, budget.restarted(), weights, penalty)
+        reported = analysis if fit is analysis.fit else replace(analysis, fit=fit)
+        result = Result(assemble(reported, estimate, stated, variants), FrozenNoise(analysis.fit))
+    return result.anyway() if anyway else result
 
 
-def _estimate(analysis: Analysis, options: Options, budget: Budget) -> Estimate:
+def _infer(
+    analysis: Analysis, options: Options, budget: Budget,
+    weights: ArrayLike | None, penalty: Factor | None,
+) -> tuple[Fit, Estimate]:  # fmt: skip
+    """The fit whose mode is reported, and what the method gives."""
     fit, quantities = analysis.fit, analysis.quantities
+    if options.method == "mcmc":
+        sampler = chosen_sampler(fit.posterior, options.sampler)
+        estimate = sampled_estimate(fit, quantities, sampler, budget)
+        return fit if estimate.theta is None else improved_by(fit, estimate.theta), estimate
     if options.method == "laplace":
         rng = np.random.default_rng(options.seed)
-        return laplace_estimate(fit, quantities, rng, options.draws or _LAPLACE_DRAWS)
-    if options.method != "mcmc":
-        return map_estimate(fit, quantities)
-    sampler = options.sampler or default_sampler(fit.posterior)
-    if isinstance(fit.posterior.prior.parameterisation, Inclusions):
-        if options.sampler not in (None, "hmc"):
-            raise InputError(f"the inclusions prior needs the hmc sampler, found {sampler}")
-        budget.progress(Status("Exploring"))
-        rng = np.random.default_rng(options.seed)
-        analysis.use(fit := analysis.fitter.surveyed(fit, rng, analysis.frozen))
-        quantities = analysis.quantities
-    estimate = sampled_estimate(fit, quantities, sampler, budget)
-    if estimate.theta is not None and fit.posterior.prior.size <= FEW_PARAMETERS:
-        analysis.use(improved_by(fit, estimate.theta))
-    return estimate
+        return fit, laplace_estimate(fit, quantities, rng, options.draws or _LAPLACE_DRAWS)
+    if options.method == "ml":
+        fit = maximum_likelihood(analysis.calibrator, fit)
+    elif options.method == "least-squares":
+        fit = least_squares(analysis.calibrator, fit, weights, penalty)
+    return fit, map_estimate(fit, replace(analysis, fit=fit).quantities)

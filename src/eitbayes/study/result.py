@@ -22,7 +22,7 @@ from eitbayes.results.record import Record
 from eitbayes.results.regions import QUANTITIES, region_table
 from eitbayes.results.series_record import SeriesRecord
 from eitbayes.results.stored import RESULT_FILE, Stored, read_tree
-from eitbayes.study.analysis import FrozenNoise
+from eitbayes.study.assumptions import FrozenNoise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

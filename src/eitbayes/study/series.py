@@ -11,7 +11,7 @@ from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.inference.samplers import Budget
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.parallel.checkpoint import fingerprint, open_store
 from eitbayes.parallel.resources import resources
 from eitbayes.parallel.workers import Scheduler
@@ -19,7 +19,7 @@ from eitbayes.progress import Progress, Status, silent
 from eitbayes.results.series_record import Frames
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.region_tables import SeriesSettings
-from eitbayes.study.analysis import PriorLike
+from eitbayes.study.assumptions import PriorLike
 from eitbayes.study.load import Data
 from eitbayes.study.options import SeriesOptions
 from eitbayes.study.result import SeriesResult

@@ -9,7 +9,8 @@ import xarray as xr
 from eitbayes.arrays import Array, Indices
 from eitbayes.results.regions import QUANTITIES, STATISTICS, region_summary
 from eitbayes.results.series_record import SIGN, Frames, Path, SeriesRecord
-from eitbayes.results.stored import FORMAT_VERSION, geometry_variables
+from eitbayes.results.stored import geometry_variables
+from eitbayes.results.tree import FORMAT_VERSION
 from eitbayes.timeseries.linearised import Linearised
 
 _FRAME_AXES = {

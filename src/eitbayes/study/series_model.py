@@ -10,14 +10,14 @@ import numpy as np
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError, MisfitError
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.model.nuisance import Nuisance
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
-from eitbayes.priors.coefficients import LogGaussianField
+from eitbayes.priors.settings import SERIES_NEEDS
+from eitbayes.rig.contacts import Contacts
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import Source
-from eitbayes.study.analysis import PriorLike, prior_settings
+from eitbayes.study.assumptions import PriorLike, prior_settings
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import ARRAY_NAMES, Data, record, split_name
 from eitbayes.study.region_weights import regions_on_basis
@@ -25,20 +25,15 @@ from eitbayes.study.stream import Stream
 from eitbayes.timeseries.change import Change
 from eitbayes.timeseries.linearised import Linearised
 
-_PRIOR_KEYS = {"kind", "length", "spacing", "region", "object_factor"}
-
 
 class SeriesModel:
     """Checks the `reference`, and sets up from `pairs` (pair, 2, patterns, readings) of frames."""
 
     def __init__(self, reference: Recording, pairs: Array, prior: PriorLike | None, seed: int):
         rig, mesh = reference.setup, reference.mesh.coarse
+        if isinstance(prior, Prior):
+            raise InputError(SERIES_NEEDS)
         settings = prior_settings(rig, prior)
-        smooth = settings.kind == "smooth" and not isinstance(prior, Prior)
-        if not (smooth and settings.model_fields_set <= _PRIOR_KEYS):
-            raise InputError(
-                "a series needs the smooth prior, and takes its length, spacing and region"
-            )
         found = Inspection(reference, None, rig.known_contacts if rig else None)
         if found.faults:
             raise MisfitError("the reference does not fit the set-up. " + " ".join(found.faults))
@@ -51,14 +46,8 @@ class SeriesModel:
         self._signs = np.sign(np.nansum(mended * reference.voltages) if signed else mended)
         uniform = found.uniform_body()
         sigma, contacts, _ = (each[0] for each in uniform.body)
-        # A contrast of e gives modes of unit variance. Each frame finds its own amplitude.
-        unit = settings.model_copy(update={"contrast": np.e}).build(mesh, sigma[0])
-        self.prior, field = (
-            {key: unit.description[key] for key in ("kind", "length")},
-            unit.parameterisation,
-        )
-        assert isinstance(field, LogGaussianField)
-        predictor = Predictor(mesh, Prior(field), Nuisance.absolute(mesh, sigma[0], contacts))
+        field, self.prior = settings.unit_field(mesh, sigma[0])
+        predictor = Predictor(mesh, Prior(field), [Contacts.of(mesh, sigma[0], contacts)])
         readout = Readout(reference.protocol, self._present)
         fitted = readout.read(uniform.resistance)
         change = Change.of(predictor, field.modes, readout, mended[self._present], fitted)

@@ -18,8 +18,8 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.numpy_files import write_readings
 from eitbayes.io.output import check_writable, write_files
-from eitbayes.model.nuisance import typical_contacts
 from eitbayes.model.readout import channel_of
+from eitbayes.rig.contacts import typical_contacts
 from eitbayes.setup.phantom import Phantom
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import ReferenceSource, Source

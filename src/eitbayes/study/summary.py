@@ -9,7 +9,7 @@ import xarray as xr
 from eitbayes.geometry.outlines import BANDS
 from eitbayes.inference.estimate import Estimate
 from eitbayes.inference.quantities import pooled
-from eitbayes.model.objects import INTERVAL
+from eitbayes.model.parameterisation import Draws
 from eitbayes.results.regions import QUANTITIES, region_summary, statistics
 from eitbayes.study.analysis import Analysis
 
@@ -25,6 +25,8 @@ def summarise(
     verdict, diagnostics = analysis.verdict, estimate.diagnostics
     fits, regions = not verdict.causes, analysis.quantities.regions
     converged = None if diagnostics is None and not estimate.failure else not estimate.failure
+    answered = fits and not estimate.failure
+    draws = pooled(estimate.values or analysis.quantities.of(analysis.fit.mode))
     numbers = {
         "r_hat_max": diagnostics and diagnostics.r_hat.max(),
         "nested_r_hat_max": diagnostics and diagnostics.nested_r_hat.max(),
@@ -49,19 +51,17 @@ def summarise(
             for name, value in numbers.items()
         },
         "readings_left_out": int(
-            (~np.isnan(analysis.recording.voltages) & ~analysis.inspection.present).sum()
+            (~np.isnan(analysis.inspection.recording.voltages) & ~analysis.inspection.present).sum()
         ),
         "readings_down_weighted": len(analysis.fit.errors.instrument.wild),
-        "units": analysis.units,
+        "units": analysis.inspection.units,
         "warnings": _warnings(analysis, estimate, method, checks),
-        "anomaly": _anomaly(analysis, estimate) if fits and not estimate.failure else None,
         "fraction_rule": regions and regions.described,
-        "regions": _regions(analysis, estimate)
-        if regions and fits and not estimate.failure
+        "regions": _regions(regions.names, draws, bool(estimate.values))
+        if regions and answered
         else None,
-        "objects": [
-            each.summary() | withheld for each in estimate.objects if fits and not estimate.failure
-        ],
+        "objects": [each.summary() | withheld for each in estimate.objects if answered],
+        **(analysis.quantities.kind.summary_entries(draws, not withheld) if answered else {}),
     }
 
 
@@ -75,7 +75,7 @@ def _warnings(
     )
     if estimate.failure:
         warnings.append(estimate.failure)
-    if analysis.recording.mesh.ring_height is not None and not analysis.verdict.causes:
+    if analysis.inspection.recording.mesh.ring_height is not None and not analysis.verdict.causes:
         warnings.append("One ring of electrodes can hardly tell above it from below it.")
     if method == "laplace":
         warnings.append(
@@ -96,34 +96,14 @@ def _warnings(
 
 def _contact_notes(analysis: Analysis) -> list[str]:
     contacts = analysis.fit.body.contact_impedance[0]
-    poor = analysis.inspection.pairing.doubtful & (contacts > _POOR_CONTACT * np.median(contacts))
     return [
-        f"Electrode {number} has a bad contact, which the model allows for."
-        for number in np.flatnonzero(poor & (not analysis.verdict.causes)) + 1
+        f"Electrode {electrode + 1} has a bad contact, which the model allows for."
+        for electrode in np.flatnonzero(analysis.inspection.pairing.doubtful)
+        if contacts[electrode] > _POOR_CONTACT * np.median(contacts) and not analysis.verdict.causes
     ]
 
 
-def _regions(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
-    draws = pooled(estimate.values or analysis.quantities.of(analysis.fit.mode))
+def _regions(names: list[str], draws: Draws, sampled: bool) -> dict[str, Any]:
     values = statistics(np.stack([draws[f"region_{each}"].T for each in QUANTITIES], axis=1))
-    values[..., 1:] = values[..., 1:] if estimate.values else np.nan
-    assert analysis.quantities.regions is not None
-    return region_summary(analysis.quantities.regions.names, values)
-
-
-def _anomaly(analysis: Analysis, estimate: Estimate) -> dict[str, Any] | None:
-    """The median and interval of each of a round anomaly's parameters."""
-    draws = pooled(estimate.values or analysis.quantities.of(analysis.fit.mode))
-    if "anomaly_radius" not in draws:
-        return None
-    found: dict[str, Any] = {}
-    for name in ("centre", "radius", "conductivity"):
-        if name == "radius" and analysis.inspection.pairing.leaks:
-            found |= {"radius": None, "radius_interval": None}
-            continue
-        values = draws[f"anomaly_{name}"]
-        # The conductivity of a metal is only bounded below, so its mean would be the prior's.
-        found[name] = np.median(values, axis=0).tolist()
-        interval = np.quantile(values, INTERVAL, axis=0).T.tolist()
-        found[f"{name}_interval"] = interval if estimate.values else None
-    return found
+    values[..., 1:] = values[..., 1:] if sampled else np.nan
+    return region_summary(names, values)

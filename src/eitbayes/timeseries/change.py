@@ -13,7 +13,7 @@ from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
-from eitbayes.priors.coefficients import LogGaussianField
+from eitbayes.priors.smooth import LogGaussianField
 from eitbayes.rig.electronics import estimate_instrument
 from eitbayes.screening.uniform_body import floor_of
 
@@ -51,7 +51,7 @@ class Change:
 
         `fitted` are the readings of the best uniform body, free of the mesh's error.
         """
-        uniform = readout.read(predictor.resistance(predictor.body(predictor.start[None]))[0])
+        uniform = readout.read(predictor.predict(predictor.start[None])[0])
         contacts = readout.read(predictor.contact_slopes()).T
         noise = GaussianNoise((_LEAST_NOISE * np.hypot(uniform, rms(uniform) / 10)) ** 2)
         change = cls(predictor, modes, modes.shape[1], readout, reference, uniform, contacts, noise)
@@ -67,7 +67,7 @@ class Change:
         old = self.predictor
         median = float(old.body(old.start[None]).conductivity[0, 0])
         prior = Prior(field(old.prior.basis, median, self.modes))
-        return replace(self, predictor=Predictor(old.mesh, prior, old.nuisance))
+        return replace(self, predictor=Predictor(old.mesh, prior, old.unknowns))
 
     @property
     def shown_modes(self) -> Array:
@@ -119,13 +119,13 @@ class Change:
 
     def predicted(self, theta: Array) -> Array:
         """The readings (frame, readings) of θ (frame, parameter)."""
-        return self.readout.read(self.predictor.resistance(self.predictor.body(theta)))
+        return self.readout.read(self.predictor.predict(theta))
 
     def linearised(self, theta: Array) -> tuple[Array, Array]:
         """The compressed readings of one θ, and their slopes (readings, parameter)."""
-        packed, jacobian = self.predictor.linearise(theta)
-        readings = self.readout.read(packed)
-        slopes = self.slope(readings)[:, None] * self.readout.read(jacobian.T).T
+        tangent = self.predictor.linearise(theta)
+        readings = self.readout.read(tangent.predicted)
+        slopes = self.slope(readings)[:, None] * self.readout.read(tangent.jacobian.T).T
         return self.compressed(readings), slopes
 
     def with_noise(self, step: Array, averaged: int, drift: float) -> Self:
@@ -159,7 +159,7 @@ class Change:
         return _ERROR_SHARES[self.misfit < 1.6 * _ERROR_SHARES]
 
     def _with_moving_wall(self) -> Self:
-        """A body far from uniform is alive or yields, and a wall that moves reads like a skin."""
+        """With a free skin of conductivity, which stands in for the moving wall of a chest."""
         mesh, points = self.predictor.mesh, self.predictor.prior.basis.points
         gaps = KDTree(mesh.nodes[mesh.boundary].mean(axis=1)).query(points)[0]
         skin = ~mesh.contains(points) | (gaps < _SKIN * mesh.width)

@@ -8,10 +8,10 @@ import numpy as np
 from eitbayes.arrays import Array
 from eitbayes.linalg.dense import whitener
 from eitbayes.model.posterior import Posterior
-from eitbayes.priors.coefficients import SteepField
 from eitbayes.results.linear import AMPLITUDES
 from eitbayes.timeseries.change import Change
 from eitbayes.timeseries.reducer import Diagonalised, Reducer
+from eitbayes.timeseries.steep_field import SteepField
 
 _STEP_LENGTHS = np.array([1.0, 0.75, 0.5, 0.35, 0.2, 0.1, 0.03, 0.0])
 _FIRST_SHARE, _DOUBTFUL_ERROR, _WORST_ERROR = 0.08, 0.1, 0.5  # as shares of the change

@@ -9,11 +9,12 @@ import numpy as np
 
 from eitbayes.arrays import Array, blocks
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
-from eitbayes.inference.samplers import Budget, hamiltonian
+from eitbayes.inference.samplers import hamiltonian
+from eitbayes.model.modes import Mode
 from eitbayes.montecarlo.blocks import Mapper
+from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.diagnostics import Diagnostics, diagnose_unless_hopeless
 from eitbayes.montecarlo.store import Store
-from eitbayes.priors.coefficients import SteepField
 from eitbayes.progress import silent
 from eitbayes.results.regions import statistics
 from eitbayes.results.series_record import Frames, Path
@@ -21,6 +22,7 @@ from eitbayes.shipping import Shared
 from eitbayes.timeseries.frame_mode import FrameMode, frame_mode, frame_posterior
 from eitbayes.timeseries.linearised import Linearised
 from eitbayes.timeseries.reducer import Reducer, linear_model
+from eitbayes.timeseries.steep_field import SteepField
 
 _PART = 500  # frames for each worker
 
@@ -96,7 +98,7 @@ class SeriesSolver(Shared):
             monitored = np.vstack([probes @ fields, draws]).T.reshape(*position.shape[:2], -1)
             return diagnose_unless_hopeless(monitored, budget.mapper)
 
-        position = hamiltonian(posterior, mode.theta / scales, check, budget.restarted()).position
+        position = hamiltonian(posterior, [Mode(mode.theta / scales)], check, budget.restarted())[0]
         if not check(position).converged:
             return _Redone(Path.UNCONVERGED)
         ratios, draws = self._quantities(mode, fields_of(position))
@@ -113,9 +115,12 @@ class SeriesSolver(Shared):
 def _unless_kept(store: Store, compute: Callable[[], Iterable[_Redone]]) -> list[_Redone]:
     """A frame that ran out of time is not kept, so that its chains can go on."""
     if kept := store.load("redone"):
-        fields = len(_Redone._fields)
-        return [_Redone._make(kept[at : at + fields]) for at in range(0, len(kept), fields)]
+        frames = range(len(kept) // len(_Redone._fields))
+        return [_Redone._make(kept[f"{name} {at}"] for name in _Redone._fields) for at in frames]
     redone = list(compute())
     if redone and all(each.path != Path.UNCONVERGED for each in redone):
-        store.keep("redone", lambda: [np.array(part) for each in redone for part in each], now=True)
+        fields = {
+            f"{k} {at}": v for at, each in enumerate(redone) for k, v in each._asdict().items()
+        }
+        store.keep("redone", lambda: fields, now=True)
     return redone

@@ -25,7 +25,7 @@ from eitbayes.priors.inclusions.layout import (
     inclusions_of,
     moving,
     occupied,
-    rough_draws,
+    perturbed_modes,
     separation,
     with_objects,
 )
@@ -46,20 +46,21 @@ class Chart(NamedTuple):
     draws: Array
     centre: Array  # a whole θ
     metric: Metric
-    amends: Array  # (cell, moving column): the step that best makes up for a rise in log σ
+    compensation: Array  # (cell, moving column): the step that best makes up for a rise in log σ
 
 
 def chart(posterior: Posterior, layout: Layout, rng: Generator) -> Chart:
     """The Gaussian has the rough draws' mean and their mean curvature."""
-    rough = rough_draws(posterior, layout, rng, _ROUGH_DRAWS)
+    rough = perturbed_modes(posterior, layout, rng, _ROUGH_DRAWS)
     draws = np.array([each.theta for each in rough])
     curvature = np.mean([each.curvature for each in rough], axis=0)
     centre, metric = draws.mean(axis=0), Metric.from_curvature(curvature)
-    _, jacobian, by_log = posterior.predictor.sensitivity(centre)
-    weights = posterior.likelihood.weights
-    white = weights @ jacobian[:, moving(posterior, range(len(layout.sites)))]
-    amends = -by_log @ (weights.T @ white @ inverse(np.eye(white.shape[1]) + white.T @ white))
-    return Chart(layout, draws, centre, metric, amends)
+    tangent, weights = posterior.predictor.linearise(centre), posterior.likelihood.weights
+    white = weights @ tangent.jacobian[:, moving(posterior, range(len(layout.sites)))]
+    compensation = -tangent.by_log @ (
+        weights.T @ white @ inverse(np.eye(white.shape[1]) + white.T @ white)
+    )
+    return Chart(layout, draws, centre, metric, compensation)
 
 
 class _Frame(NamedTuple):
@@ -88,7 +89,7 @@ class Atlas(Shared):
     @cached_property
     def destinations(self) -> Array:
         """The probability (from, to) of proposing each jump."""
-        evidence = np.array([each.layout.log_evidence for each in self.charts])
+        evidence = np.array([each.layout.height for each in self.charts])
         others = np.where(np.eye(len(evidence), dtype=bool), -1e300, _FLATTENING * evidence)
         return softmax(others, axis=1)
 
@@ -101,10 +102,10 @@ class Atlas(Shared):
     def certain(self) -> Mask:
         """(chart, slot): the sites that all the layouts which matter have."""
         layouts = [each.layout for each in self.charts]
-        floor = max(each.log_evidence for each in layouts) - NEGLIGIBLE
+        floor = max(each.height for each in layouts) - NEGLIGIBLE
         certain = np.arange(SLOTS) < self.counts[:, None]
         for own, other in product(range(len(layouts)), layouts):
-            if other.log_evidence > floor:
+            if other.height > floor:
                 certain[own] &= np.isin(range(SLOTS), common_sites(layouts[own], other, _SHARED)[0])
         return certain
 
@@ -143,7 +144,7 @@ class Atlas(Shared):
         log_factor = new.log_volume - old.log_volume + (fresh @ fresh - dropped @ dropped) / 2
         return with_objects(moved, objects), log_factor
 
-    def amended(self, theta: Array, region: Indices, objects: Array, sign: Array) -> Array:
+    def compensated(self, theta: Array, region: Indices, objects: Array, sign: Array) -> Array:
         """Arranged θ (chain, parameter), moved to make up for one object (chain, SLOT) each.
 
         The object comes if its `sign` is 1, and goes if it is −1.
@@ -159,7 +160,7 @@ class Atlas(Shared):
         rise = 2 * (sigma - inclusions.background) / (sigma + inclusions.background)
         for row, own in zip(rows, rise, strict=True):
             cells = np.flatnonzero(own)
-            step = own[cells] @ self.charts[region[row]].amends[cells]
+            step = own[cells] @ self.charts[region[row]].compensation[cells]
             theta[row, self.columns[region[row]]] += sign[row] * step
         return theta
 

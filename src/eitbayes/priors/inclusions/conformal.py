@@ -34,8 +34,8 @@ _STRETCHES = np.array([0.3, 0.8, 0.8, 0.3, 0.3, 0.3, 0.3, 0.3])
 # The series runs fast through a bay, which the readings hardly see, and leaves it too shallow.
 # From this speed on, the outline is moved inwards by an unknown depth, up to this many radii.
 _BAY_SPEED, _DEEPEST, _BAY_ORDERS = 1.25, 1.4, 8
-_ALOOF = 4  # Other objects count this often, which keeps a gap that the mesh can show.
-_THIN = 6  # An outline with nothing inside it is a whisker, or has crossed itself.
+_GAP_WEIGHT = 4  # Other objects count this often, which keeps a gap that the mesh can show.
+_WHISKER_WEIGHT = 6  # An outline with nothing inside it is a whisker, or has crossed itself.
 _STEP = 1e-7
 # A winding number this near to 0 or 1 is only the error of the sum. A rounded corner follows.
 _SNAP, _ROUNDED = 0.03, 0.1
@@ -61,21 +61,21 @@ def smoothing(points: int) -> Array:
 
 
 @inlined
-def log_contrast(own: Array, coupling: float) -> float:
+def log_contrast(parameters: Array, coupling: float) -> float:
     """The log of the ratio between an object's conductivity and the background's, unsigned."""
     # About half of all objects are solid, like plastic and metal, and half weak, like agar.
     # One that the readings hardly see is more likely weak than tiny.
     low, high = LOG_CONTRASTS
-    grade = 0.45 + 0.9 * own[CONTRAST] + 0.45 * coupling * own[SIZE]
+    grade = 0.45 + 0.9 * parameters[CONTRAST] + 0.45 * coupling * parameters[SIZE]
     return low * (high / low) ** ((1 + math.erf(grade / math.sqrt(2))) / 2)
 
 
 @inlined
-def _turning(own: Array, turning: Array) -> float:
+def _turning(parameters: Array, turning: Array) -> float:
     """Set turning[k] = k b_k, and give how slender the object is, from 0 for a round one to 1."""
     inherited, slender, squash, mirror, ellipse = 0.0, 0.0, 0j, 0j, 0j
     for k in range(2, ORDERS + 2):
-        x, y = own[SHAPE + 2 * k - 4], own[SHAPE + 2 * k - 3]
+        x, y = parameters[SHAPE + 2 * k - 4], parameters[SHAPE + 2 * k - 3]
         scale = math.sqrt(_LEAST_SCALES[k - 2] ** 2 + _INHERITED * inherited / k**2)
         b = complex(x, y) * (scale * math.sqrt(1 + _STRETCHES[k - 2] * (x * x + y * y)))
         size = b.real**2 + b.imag**2
@@ -96,10 +96,10 @@ def _turning(own: Array, turning: Array) -> float:
 
 
 @vectorised
-def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
+def _series(parameters: Array, settings: Array, scratch: Array, out: Array) -> None:
     half_width, radius, spread, coupling = settings
     turning, terms = scratch[0], scratch[1]
-    slender = _turning(own, turning)
+    slender = _turning(parameters, turning)
     terms[0], terms[1], lost = 1.0, 0.0, 0.0
     for n in range(2, TERMS):
         total = 0j
@@ -108,14 +108,14 @@ def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
         terms[n] = total * (1.0 / n)
         lost += (terms[n].real ** 2 + terms[n].imag ** 2) / (n - 1)
     # The size parameter sets the strength, which is what the readings see best.
-    contrast = log_contrast(own, coupling)
+    contrast = log_contrast(parameters, coupling)
     polarisability, lost = math.tanh(contrast / 2), 0.85 * math.tanh(lost / 0.85)
     strength = polarisability * (1 - lost) / (1 - polarisability**2 * lost)
-    radius *= math.exp(spread * own[SIZE]) / math.sqrt(
+    radius *= math.exp(spread * parameters[SIZE]) / math.sqrt(
         coupling * strength + (1 - coupling) * (1 - lost)
     )
     for axis in range(2):
-        out[axis] = half_width * math.erf(own[axis] / math.sqrt(2))
+        out[axis] = half_width * math.erf(parameters[axis] / math.sqrt(2))
     out[2], out[3] = radius, 0.0
     for n in range(2, TERMS):
         out[2 * n], out[2 * n + 1] = (
@@ -124,7 +124,7 @@ def _series(own: Array, settings: Array, scratch: Array, out: Array) -> None:
         )
     room = (1 - slender**2) ** 4  # A slender object has none for bays.
     # Most objects are convex, so most bays are shallow.
-    out[2 * TERMS] = _DEEPEST * room * ((1 + math.erf(own[BAYS] / math.sqrt(2))) / 2) ** 3
+    out[2 * TERMS] = _DEEPEST * room * ((1 + math.erf(parameters[BAYS] / math.sqrt(2))) / 2) ** 3
     out[2 * TERMS + 1] = contrast
 
 
@@ -143,13 +143,13 @@ def series(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
 def series_slopes(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
     """The derivatives of `series`, in out (objects, PARAMETERS + 1, DESCRIBED) but its last row."""
     for index in range(len(objects)):
-        own, base = objects[index], out[index, PARAMETERS]
-        _series(own, settings, scratch, base)
+        parameters, base = objects[index], out[index, PARAMETERS]
+        _series(parameters, settings, scratch, base)
         for parameter in range(PARAMETERS):
-            value, slopes = own[parameter], out[index, parameter]
-            own[parameter] = value + _STEP
-            _series(own, settings, scratch, slopes)
-            own[parameter] = value
+            value, slopes = parameters[parameter], out[index, parameter]
+            parameters[parameter] = value + _STEP
+            _series(parameters, settings, scratch, slopes)
+            parameters[parameter] = value
             for term in range(len(base)):
                 slopes[term] = (slopes[term] - base[term]) * (1 / _STEP)
 
@@ -280,10 +280,10 @@ def blend(
     the second resistivities. An edge then acts where it lies, however it is blurred.
     """
     for index in range(len(shares)):
-        depth, own = 1 - math.exp(-abs(contrasts[index])), sigma[rows[index]]
+        depth, body = 1 - math.exp(-abs(contrasts[index])), sigma[rows[index]]
         for place in range(spans[index, 0], spans[index, 1]):
             factor = 1 - depth * shares[index, place]
-            own[cells[place]] *= factor if contrasts[index] < 0 else 1 / factor
+            body[cells[place]] *= factor if contrasts[index] < 0 else 1 / factor
 
 
 @compiled
@@ -341,11 +341,13 @@ def crowd(
             matter = 0.5 - enclosed(wall, x, y) if near_wall else -0.5
             for other in range(first, first + 32):
                 if neighbours >> (other - first) & 1:
-                    matter += (1 if other == index else _ALOOF) * enclosed(outlines[other], x, y)
-            over = excess[index, point] = max(matter - slack, 0.0) + _THIN * min(
+                    matter += (1 if other == index else _GAP_WEIGHT) * enclosed(
+                        outlines[other], x, y
+                    )
+            over = excess[index, point] = max(matter - slack, 0.0) + _WHISKER_WEIGHT * min(
                 matter + slack, 0.0
             )
-            over *= _THIN if over < 0 else 1
+            over *= _WHISKER_WEIGHT if over < 0 else 1
             if over == 0:
                 continue
             by_x = by_y = 0.0
@@ -353,7 +355,7 @@ def crowd(
                 by_x, by_y = enclosed_reverse(wall, x, y, -over, by_wall)
             for other in range(first, first + 32):
                 if neighbours >> (other - first) & 1:
-                    seed = (1 if other == index else _ALOOF) * over
+                    seed = (1 if other == index else _GAP_WEIGHT) * over
                     pulls = enclosed_reverse(outlines[other], x, y, seed, by_outlines[other])
                     by_x, by_y = by_x + pulls[0], by_y + pulls[1]
             by_outlines[index, 0, 2 * point] += by_x

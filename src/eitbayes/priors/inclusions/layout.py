@@ -7,41 +7,36 @@ import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices
+from eitbayes.model.modes import Mode
 from eitbayes.model.posterior import Posterior
-from eitbayes.model.predictor import Predictor
 from eitbayes.montecarlo.blocks import Mapper
-from eitbayes.priors.inclusions.slots import Inclusions, own_columns, slots_of
+from eitbayes.optimise.gauss_newton import ascend, levenberg_marquardt
+from eitbayes.priors.inclusions.slots import Slots, columns_of, slots_of
 
-# One for each lane, in units of the prior's precision. The last is the present point.
-_DAMPINGS = np.array([0.0, 1.0, 5.0, 25.0, 150.0, 1e3, 3e4, np.inf])
 _SIZE_REACH = 0.5  # the log ratio of radii that counts as much as a shift by one radius
 _SAME = 1.5  # squared separation
 _STEPS, _ROUGH_STEPS, _TOLERANCE = 20, 8, 0.2
 _OUTLOOK = 6  # steps for which a climb may keep its pace
 
 
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """The objects of `theta` fill its first slots. `curvature` is over the `moving` columns."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Layout(Mode):
+    """The objects of `theta` fill its first slots. Its height is Laplace's log evidence."""
 
-    theta: Array
-    curvature: Array
-    log_evidence: float  # by Laplace's method, up to a constant
+    curvature: Array  # over the `moving` columns
     sites: Array  # (object, feature): see `features`
-    settled: bool
 
 
-def inclusions_of(model: Posterior | Predictor) -> Inclusions:
-    """The parameterisation of a model that is known to be made of inclusions."""
-    own = model.prior.parameterisation
-    assert isinstance(own, Inclusions)
-    return own
+def inclusions_of(posterior: Posterior) -> Slots:
+    """The parameterisation of a posterior that is known to be made of inclusions."""
+    assert isinstance(posterior.kind, Slots)
+    return posterior.kind
 
 
 def moving(posterior: Posterior, slots: Indices | range) -> Indices:
     """The columns of θ that hold the background, the nuisance and then the objects in `slots`."""
     common = np.r_[0, posterior.prior.size : posterior.size]
-    return np.concatenate([common, *map(own_columns, slots)])
+    return np.concatenate([common, *map(columns_of, slots)])
 
 
 def with_objects(theta: Array, objects: Array | list[Array]) -> Array:
@@ -58,7 +53,7 @@ def occupied(theta: Array) -> Array:
     return slots_of(theta)[slots_of(theta)[:, 0] != 0]
 
 
-def features(inclusions: Inclusions, slots: Array) -> Array:
+def features(inclusions: Slots, slots: Array) -> Array:
     """(..., SLOT) -> the kind, the radius and the centre, (..., 2 + d), in m.
 
     The centre is shrunk by the `vagueness`, so that a layout spans all that an object may roam.
@@ -97,35 +92,45 @@ def settle(
 ) -> Layout:  # fmt: skip
     """Levenberg–Marquardt steps from θ, with its objects kept.
 
-    `pull` shifts the prior's centre, which turns the mode into a rough posterior draw. The climb
-    is given up once its pace would leave the log evidence below `floor`.
+    `pull` shifts the prior's centre. The climb is given up once its pace would leave the log
+    evidence below `floor`.
     """
     inclusions, count = inclusions_of(posterior), len(occupied(theta))
     columns = moving(posterior, range(count))
-    pull = np.zeros(len(columns)) if pull is None else pull
-    for step in range(steps):
-        gradient, curvature = posterior.gauss_newton(
-            theta, *posterior.predictor.linearise(theta), columns
-        )
-        values, vectors = np.linalg.eigh(curvature)
-        moves = ((gradient + pull) @ vectors / (values + _DAMPINGS[:, None])) @ vectors.T
-        tried = np.tile(theta, (len(moves), 1))
-        tried[:, columns] += moves
-        log_density = posterior.log_joint(tried)
-        best = np.argmax(height := log_density + moves @ pull)
-        theta, gain = tried[best], height[best] - height[-1]
-        evidence = log_density[best] + inclusions.log_arrangements(count) - np.log(values).sum() / 2
-        evidence += len(columns) / 2 * np.log(2 * np.pi)
-        if not gain > _TOLERANCE or evidence + gain * min(steps - step, _OUTLOOK) < floor:
+    tilt = np.zeros(len(columns)) if pull is None else pull
+
+    def whole(points: Array) -> Array:
+        filled = np.tile(theta, (*points.shape[:-1], 1))
+        filled[..., columns] = points
+        return filled
+
+    def expand(point: Array) -> tuple[Array, Array]:
+        gradient, curvature = posterior.expand(posterior.predictor.linearise(whole(point)), columns)
+        return gradient + tilt, curvature
+
+    def height(points: Array) -> Array:
+        return posterior.log_joint(whole(points)) + points @ tilt
+
+    constant = inclusions.log_arrangements(count) + len(columns) / 2 * np.log(2 * np.pi)
+    climb = ascend(height, expand, theta[columns], levenberg_marquardt)
+    for left, step in zip(range(steps, 0, -1), climb, strict=False):
+        evidence = step.height + constant - np.linalg.slogdet(step.curvature)[1] / 2
+        if step.gain <= _TOLERANCE or evidence + step.gain * min(left, _OUTLOOK) < floor:
             break
-    sites = features(inclusions, occupied(theta))
-    return Layout(theta, curvature, float(evidence), sites, bool(gain <= _TOLERANCE))
+    found = whole(step.point)
+    sites = features(inclusions, occupied(found))
+    return Layout(
+        found, float(evidence), step.gain <= _TOLERANCE, curvature=step.curvature, sites=sites
+    )
 
 
-def rough_draws(
+def perturbed_modes(
     posterior: Posterior, layout: Layout, rng: Generator, count: int, mapper: Mapper = map
 ) -> list[Layout]:
-    """Modes under priors whose centres are drawn from the prior, in mirrored pairs."""
+    """Rough draws by randomised maximum likelihood (Oliver, He and Reynolds, 1996).
+
+    Each is the mode under a prior whose centre is drawn from the prior, in mirrored pairs.
+    """
     pulls = rng.standard_normal((count // 2, len(layout.curvature)))
     climb = partial(settle, posterior, layout.theta, _ROUGH_STEPS)
     return list(mapper(climb, [*pulls, *-pulls]))

@@ -1,25 +1,16 @@
-"""Draws that are made of inclusions: their conductivity, and the objects that they agree on."""
+"""The objects that draws of inclusions agree on."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from eitbayes.arrays import Array, Indices, Mask
-from eitbayes.geometry.outlines import covered, moments
+from eitbayes.geometry.outlines import moments
 from eitbayes.geometry.polygon import ball_radius
-from eitbayes.model.objects import KINDS, LISTED, Found
+from eitbayes.model.objects import KINDS, LISTED, Object
 
 _SEEDS = 100
 _SPREADS, _MOST_RADII, _WIDENINGS = 3.0, 3.0, 3
-
-
-def inclusions_at(draws: Mapping[str, Array], points: Array) -> Array:
-    """The conductivity (points, draw)."""
-    values = np.repeat(draws["background"][:, None], len(points), axis=1)
-    inside = covered(draws["inclusion_outline"], points)
-    for slot, conductivity in enumerate(draws["inclusion_conductivity"].T):
-        np.copyto(values, conductivity[:, None], where=inside[:, slot])
-    return np.ascontiguousarray(values.T)
 
 
 def kinds_of(draws: Mapping[str, Array]) -> Array:
@@ -27,7 +18,7 @@ def kinds_of(draws: Mapping[str, Array]) -> Array:
     return np.sign(draws["inclusion_conductivity"] - draws["background"][..., None])
 
 
-def inclusion_objects(draws: Mapping[str, Array], ring: float | None = None) -> list[Found]:
+def inclusion_objects(draws: Mapping[str, Array], ring: float | None = None) -> list[Object]:
     """The objects that half of the draws have, whichever slots hold them.
 
     The draws that have an object are those with an inclusion of its kind within its radius
@@ -53,12 +44,11 @@ def inclusion_objects(draws: Mapping[str, Array], ring: float | None = None) -> 
                 break
             free[rows[has], slot[has]] = False
             found.append(
-                Found(
+                Object(
                     kind,
                     float(has.mean()),
                     np.where(has[:, None], centre[rows, slot], np.nan),
                     np.where(has, area[rows, slot], 0.0),
-                    blurred=False,
                     conductivity=np.where(has, draws["inclusion_conductivity"][rows, slot], np.nan),
                     outline=draws["inclusion_outline"][rows[has], slot[has]],
                 )

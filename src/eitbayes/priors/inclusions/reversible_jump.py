@@ -1,130 +1,51 @@
-"""A Markov kernel for inclusions: trajectories within a layout, and jumps that change it."""
+"""Reversible jump (Green, Biometrika 82, 711): trajectories, and jumps that change the layout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices
-from eitbayes.model.posterior import Posterior
-from eitbayes.montecarlo.blocks import Mapper
 from eitbayes.montecarlo.chain import State, accept_or_stay
-from eitbayes.montecarlo.diagnostics import superchain_of
-from eitbayes.montecarlo.hmc import Hamiltonian, Transition
-from eitbayes.montecarlo.metric import Curvature, Metric, Patchwork
-from eitbayes.priors.inclusions.atlas import Atlas, Chart, chart
+from eitbayes.montecarlo.hmc import Hamiltonian, Trajectory
+from eitbayes.montecarlo.metric import Patchwork
+from eitbayes.priors.inclusions.atlas import Atlas
 from eitbayes.priors.inclusions.conformal import CONTRAST
 from eitbayes.priors.inclusions.layout import (
-    Layout,
     inclusions_of,
     occupied,
-    same,
-    settle,
     with_objects,
 )
-from eitbayes.priors.inclusions.search import NEGLIGIBLE
-from eitbayes.priors.inclusions.slots import PRESENT, SLOT, SLOTS, Inclusions, slots_of
+from eitbayes.priors.inclusions.slots import PRESENT, SLOT, SLOTS, Slots, slots_of
 
-# Jumps after each trajectory: if the number of objects is sure, seldom differs, or often does.
-# In 3D, where the solves are all the cost, a jump is cheap beside a trajectory.
-_ROUNDS, _OFTEN = {2: (3, 7, 10), 3: (6, 14, 24)}, 0.03
-# How often each move is tried, against a birth's 1. A certain object seldom dies.
+# How often each move is tried, against a birth's 1. Removing an object that every good
+# layout has is nearly always refused, so it is tried seldom.
 _JUMP_WEIGHT, _FADE_WEIGHT, _CERTAIN_WEIGHT = 0.5, 0.6, 0.03
 _LOG_STEP_FACTORS = ([0.0, 0.22, 1.0], np.log([0.025, 0.6, 1.25]))  # at these quantiles
 _LOG_WALK_LENGTHS = (-3.5, 0.0)
-_ENOUGH_DRAWS, _CURVATURE_POINTS, _NEW_CHARTS = 30, 8, 4
-_MOST_CHARTS, _MOST_STEPS = 10, {2: 48, 3: 24}
 # Where each kind begins in the list of moves.
 _BIRTH, _JUMP, _DEATH, _WALK, _FADE = 0, 1, 2, 2 + SLOTS, 2 + 2 * SLOTS
 
 
 @dataclass(frozen=True)
-class Jumping(Hamiltonian):
+class ReversibleJump(Hamiltonian):
     """Trajectories leave the strays alone. Those are born, walk and die by Metropolis steps."""
 
     atlas: Atlas = field(kw_only=True)
     rounds: int = field(kw_only=True)
 
-    def advance(
-        self, rngs: Sequence[Generator], state: State, step_size: Array, steps: int
-    ) -> Transition:
-        """One trajectory, and then the jumps."""
-        transition = super().advance(rngs, state, step_size, steps)
-        position = _jump(self.atlas, self.rounds, rngs, *transition.state[:2])
-        return transition._replace(state=State(position, *self.at(position)))
+    def __call__(self, rngs: Any, state: State, iteration: int) -> tuple[State, Trajectory]:
+        """One trajectory, and then the jumps. Each chain needs its own stream."""
+        state, trajectory = super().__call__(rngs, state, iteration)
+        position = _jump(self.atlas, self.rounds, rngs, state.position, state.log_density)
+        return State(position, *self.at(position)), trajectory
 
     def step_factors(self, rng: Generator, count: int) -> Array:
         """Some are tiny, since a chain can be pressed against a wall: a thin part that leaks."""
         return np.exp(np.interp(rng.random(count), *_LOG_STEP_FACTORS))
-
-    def retuned(
-        self, state: State, positions: Array, curvature: Curvature | None, correct: bool
-    ) -> tuple[Self, State]:
-        """Each chart learns from its own draws, and strays that persist get a chart."""
-        draws, posterior = np.concatenate(positions), self.atlas.posterior
-        region, charts = self.atlas.region(draws), []
-        for index, old in enumerate(self.atlas.charts):
-            own, columns = draws[region == index], self.atlas.columns[index]
-            if correct and len(own) >= _ENOUGH_DRAWS:
-                points = own[-1 :: -(len(own) // _CURVATURE_POINTS)][:_CURVATURE_POINTS]
-                curvature = partial(_curvature, posterior, columns)
-                metric = Metric.averaged(curvature, points, self.mapper)
-                centre = old.centre.copy()
-                centre[columns] = own[:, columns].mean(axis=0)
-                old = old._replace(centre=centre, metric=metric.corrected_by(own[:, columns]))
-            charts.append(old)
-        atlas = Atlas(posterior, [*self._new_charts(positions), *charts])
-        differing = 1 - np.bincount(_counts(draws)).max() / len(draws)
-        unsure = int(atlas.has_rivals or differing > 0) + int(correct and differing > _OFTEN)
-        rounds = _ROUNDS[posterior.predictor.mesh.dimension][unsure]
-        kernel = replace(self, atlas=atlas, metric=patchwork(atlas), rounds=rounds)
-        return kernel, kernel.state(atlas.arranged(state.position)[0])
-
-    def _new_charts(self, positions: Array) -> list[Chart]:
-        atlas, posterior = self.atlas, self.atlas.posterior
-        strays = (
-            _counts(positions) - atlas.counts[np.array([atlas.region(each) for each in positions])]
-        )
-        lasting = positions[-1, (strays[-3:] > 0).all(axis=0)][:_NEW_CHARTS]
-        known, new = [each.layout for each in atlas.charts], []
-        floor = max(each.log_evidence for each in known) - NEGLIGIBLE / 2
-        for layout in self.mapper(partial(settle, posterior), lasting):
-            if layout.log_evidence > floor and not any(same(layout, each) for each in known):
-                known.append(layout)
-                new.append(chart(posterior, layout, np.random.default_rng(0)))
-        return new
-
-
-def jumping_kernel(
-    posterior: Posterior, layouts: list[Layout], rng: Generator, chains: int, mapper: Mapper
-) -> tuple[Hamiltonian, Array]:
-    """A kernel for the `layouts` that matter, best first, and where its chains start.
-
-    Each group of chains starts in another of the best layouts, or from another draw of the best.
-    """
-    layouts = layouts[:_MOST_CHARTS]
-    rivals = sum(each.log_evidence > layouts[0].log_evidence - NEGLIGIBLE / 2 for each in layouts)
-    if all(len(each.sites) for each in layouts):
-        layouts.append(settle(posterior, with_objects(layouts[0].theta, []), 1))
-    charts = list(mapper(partial(chart, posterior), layouts, rng.spawn(len(layouts))))
-    atlas = Atlas(posterior, charts)
-    starts = [
-        charts[group % rivals].draws[group % len(charts[0].draws)]
-        for group in superchain_of(chains)
-    ]
-    target, dimension = posterior.log_density_and_gradient, posterior.predictor.mesh.dimension
-    kernel = Jumping(
-        target, patchwork(atlas), 0.1, 2.0, _MOST_STEPS[dimension], mapper,
-        atlas=atlas, rounds=_ROUNDS[dimension][1],
-    )  # fmt: skip
-    return kernel, atlas.arranged(np.array(starts))[0]
-
-
-def _curvature(posterior: Posterior, columns: Indices, theta: Array) -> Array:
-    return posterior.curvature(theta)[np.ix_(columns, columns)]
 
 
 def patchwork(atlas: Atlas) -> Patchwork:
@@ -146,9 +67,9 @@ def _jump(
         # The rest of the body makes up for a birth or death, in the chart that lacks the object.
         sign = np.choose(kind, [1, 0, -1, 0, 0])
         raw[sign < 0], wanted[sign < 0] = atlas.arranged(raw[sign < 0])
-        raw = atlas.amended(raw, wanted, subject, sign)
+        raw = atlas.compensated(raw, wanted, subject, sign)
         log_ratio[(wanted >= 0) & (atlas.region(raw) != wanted)] = -np.inf
-        slots_of(raw)[sign > 0, _counts(raw[sign > 0])] = subject[sign > 0]
+        slots_of(raw)[sign > 0, object_counts(raw[sign > 0])] = subject[sign > 0]
         proposed, arrived = atlas.arranged(raw)
         # The move back acts on the same object, wherever arranging has put it.
         slot = (slots_of(proposed) == subject[:, None]).all(axis=2).argmax(axis=1)
@@ -198,8 +119,8 @@ def _propose(
     old = objects[slot].copy()
     if move < _WALK:
         return with_objects(theta, np.delete(objects, slot, axis=0)), _log_birth(old), old, -1
-    if move >= _FADE and (own := inclusions_of(atlas.posterior)).has_mirror and rng.random() < 0.5:
-        objects[slot] = own.mirrored(old)
+    if move >= _FADE and (kind := inclusions_of(atlas.posterior)).has_mirror and rng.random() < 0.5:
+        objects[slot] = kind.mirrored(old)
         return with_objects(theta, objects), 0.0, objects[slot], -1
     # A Crank–Nicolson step, which leaves the prior alone. The shape can bear a longer one.
     length = np.full(SLOT, np.exp(rng.uniform(*_LOG_WALK_LENGTHS)))
@@ -221,8 +142,8 @@ def _log_birth(slot: Array) -> float:
 
 
 def _log_arrangements(theta: Array) -> Array:
-    return Inclusions.log_arrangements(_counts(theta))
+    return Slots.log_arrangements(object_counts(theta))
 
 
-def _counts(theta: Array) -> Indices:
+def object_counts(theta: Array) -> Indices:
     return np.count_nonzero(slots_of(theta)[..., 0], axis=-1)

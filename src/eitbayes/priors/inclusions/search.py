@@ -18,14 +18,13 @@ from eitbayes.montecarlo.blocks import Mapper
 from eitbayes.priors.inclusions.conformal import CONTRAST, SHAPE
 from eitbayes.priors.inclusions.layout import (
     Layout,
-    inclusions_of,
     moving,
     occupied,
     same,
     settle,
     with_objects,
 )
-from eitbayes.priors.inclusions.slots import SLOT, SLOTS
+from eitbayes.priors.inclusions.slots import SLOT, SLOTS, Slots
 
 NEGLIGIBLE = 12.0  # log evidence below the best
 _STEPS, _EXPANDED = 25, 5
@@ -38,9 +37,8 @@ _LEAST_PROMISE = 3.0  # the log likelihood that a new object must seem to gain
 class Search:
     """Changes one object at a time: adds, removes, splits or merges it, then climbs."""
 
-    def __init__(self, posterior: Posterior, mapper: Mapper):
-        self._mapper, self._inclusions = mapper, inclusions_of(posterior)
-        mesh = posterior.predictor.mesh
+    def __init__(self, inclusions: Slots):
+        self._inclusions, mesh = inclusions, inclusions.mesh
         self._width = mesh.width
         grid, self._axes = Grid(mesh, _PLACES_ACROSS), mesh.dimension
         self._places = grid.points
@@ -53,16 +51,18 @@ class Search:
         patches = near @ (mesh.measures(mesh.cells) / mesh.depth)
         self._patches = sparse.diags_array(1 / np.maximum(patches, np.finfo(float).tiny)) @ near
 
-    def improve(self, posterior: Posterior, layout: Layout) -> Layout:
+    def improve(self, posterior: Posterior, layout: Layout, mapper: Mapper) -> Layout:
         """A better neighbour of `layout` or, if there is none, itself."""
         for starts in (partial(self._births, posterior, count=2), self._reshaped, self._deaths):
-            found = self._settled(posterior, list(starts(layout)), layout.log_evidence)
-            best = max(found, key=_evidence, default=layout)
-            if best.log_evidence > layout.log_evidence + same(best, layout):
+            found = _settled(posterior, mapper, list(starts(layout)), layout.height)
+            best = max(found, key=lambda each: each.height, default=layout)
+            if best.height > layout.height + same(best, layout):
                 return best
         return layout
 
-    def survey(self, posterior: Posterior, layout: Layout, rng: Generator) -> list[Layout]:
+    def survey(
+        self, posterior: Posterior, layout: Layout, rng: Generator, mapper: Mapper
+    ) -> list[Layout]:
         """All the layouts that matter, best first, from the neighbours of the best ones."""
         known, expanded = [layout], set[Layout]()
         for _ in range(_EXPANDED):
@@ -73,22 +73,19 @@ class Search:
                 *self._births(posterior, layout, 6), *self._reshaped(layout),
                 *self._deaths(layout), *self._shaken(layout, rng),
             ]  # fmt: skip
-            floor = known[0].log_evidence - NEGLIGIBLE
-            known = distinct(known, self._settled(posterior, starts, floor))
+            floor = known[0].height - NEGLIGIBLE
+            known = distinct(known, _settled(posterior, mapper, starts, floor))
         return known
-
-    def _settled(self, posterior: Posterior, starts: list[Array], floor: float) -> list[Layout]:
-        return list(self._mapper(partial(settle, posterior, steps=_STEPS, floor=floor), starts))
 
     def _births(self, posterior: Posterior, layout: Layout, count: int) -> Iterator[Array]:
         """New discs where a small one would help most, if all else adapted to it."""
         if len(layout.sites) == SLOTS:
             return
         theta, columns = layout.theta, moving(posterior, range(len(layout.sites)))
-        packed, jacobian, by_log = posterior.predictor.sensitivity(theta)
-        seeds = posterior.likelihood.with_gradient(packed[None])[1][0]
-        responses, weights = self._patches @ by_log, posterior.likelihood.weights
-        white, others = responses @ weights.T, weights @ jacobian[:, columns]
+        tangent = posterior.predictor.linearise(theta)
+        seeds = posterior.likelihood.with_gradient(tangent.predicted[None])[1][0]
+        responses, weights = self._patches @ tangent.by_log, posterior.likelihood.weights
+        white, others = responses @ weights.T, weights @ tangent.jacobian[:, columns]
         shared = whitener(np.eye(len(columns)) + others.T @ others) @ others.T @ white.T
         slope = responses @ seeds
         precision = np.maximum(np.sum(white**2, axis=1) - np.sum(shared**2, axis=0), 1e-12)
@@ -152,15 +149,17 @@ class Search:
 def distinct(known: list[Layout], found: list[Layout]) -> list[Layout]:
     """The layouts that matter, best first and each once. A known one yields only to a better."""
     kept: list[Layout] = []
-    for layout in sorted(known + found, key=lambda each: -each.log_evidence - (each in known)):
+    for layout in sorted(known + found, key=lambda each: -each.height - (each in known)):
         if not any(same(layout, each) for each in kept):
             kept.append(layout)
-    return [each for each in kept if each.log_evidence > kept[0].log_evidence - NEGLIGIBLE]
+    return [each for each in kept if each.height > kept[0].height - NEGLIGIBLE]
 
 
 def _replaced(layout: Layout, gone: list[int], new: list[Array]) -> Array:
     return with_objects(layout.theta, [*np.delete(occupied(layout.theta), gone, axis=0), *new])
 
 
-def _evidence(layout: Layout) -> float:
-    return layout.log_evidence
+def _settled(
+    posterior: Posterior, mapper: Mapper, starts: list[Array], floor: float
+) -> list[Layout]:
+    return list(mapper(partial(settle, posterior, steps=_STEPS, floor=floor), starts))

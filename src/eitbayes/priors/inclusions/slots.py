@@ -1,4 +1,4 @@
-"""An unknown number of objects, of free shape and contrast, in a uniform background."""
+"""The density of inclusions: a fixed number of slots, each empty or holding one object."""
 
 from collections.abc import Callable
 from copy import copy
@@ -13,11 +13,13 @@ from eitbayes.geometry.basis import cell_basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.polygon import ball, ball_radius
+from eitbayes.model.error_term import ErrorTerm, Level, Linearisation, ResistanceError
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.parameterisation import Parameterisation
 from eitbayes.priors.inclusions.conformal import CONTRAST, PARAMETERS, SIZE
-from eitbayes.priors.inclusions.flat_painter import Objects, Scene, Stage
-from eitbayes.priors.inclusions.solid_painter import ODD_IN_Z, Ellipsoids, SolidStage
+from eitbayes.priors.inclusions.flat_painter import FlatPainter
+from eitbayes.priors.inclusions.painter import Occupants, Painter, Scene
+from eitbayes.priors.inclusions.solid_painter import ODD_IN_Z, SolidPainter
 
 SLOTS = 8
 SLOT = 1 + PARAMETERS
@@ -27,33 +29,30 @@ _THRESHOLD = -ndtri(_OCCUPIED / 2)
 # The median radius as a share of half the body's width, and the spread of its log.
 _RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.2, 0.42, 0.2
 _SURFACE_PATCHES, _SURFACE_REACH, _UNEVEN_REACH, _SKIN = 16, 0.1, 0.3, 0.1
-_VAGUE, _VAGUE_HEIGHT = 1.5, 4.0
+_PAINTERS: dict[int, Callable[[Mesh, Array], Painter]] = {2: FlatPainter, 3: SolidPainter}
 _STEP, _FIXED = 1e-6, 1e8
 
 
-class Inclusions(Parameterisation):
+class Slots(Parameterisation):
     """θ is the background's level, then `SLOTS` slots, all standard normal but for overlaps.
 
     A slot's first parameter decides whether it is resistive, empty or conductive, and the rest
-    are those of `outline` or `ellipsoids`. `size` is what the user expects, in m² or m³.
+    are those of its painter. `size` is what the user expects, in m² or m³.
     """
 
-    has_objects = only_thins = True
+    is_sharp = only_thins = True
 
     def __init__(self, mesh: Mesh, background: float, known: bool, size: float | None = None):
-        super().__init__(cell_basis(mesh), np.zeros(1 + SLOTS * SLOT))
-        self._mesh, self.background = mesh, background
+        names = [f"slot {slot + 1}: {at}" for slot in range(SLOTS) for at in range(SLOT)]
+        super().__init__(cell_basis(mesh), np.zeros(1 + len(names)), names=["background", *names])
+        self.mesh, self.background = mesh, background
         self._level_spread = 0.0 if known else LEVEL_SPREAD
         self._centre, self._unit = mesh.centre, mesh.width / 2
         stated = (1.0, ball_radius(size or 0.0, mesh.dimension) / self._unit, _STATED_SPREAD, 0.0)
         self._settings = np.array(stated if size else (1.0, _RADIUS, _RADIUS_SPREAD, 1.0))
-        self._stage: Stage | SolidStage = (Stage if mesh.dimension == 2 else SolidStage)(
-            mesh, self._settings
-        )
-        self.place = 1 + np.array(self._stage.place)  # the columns of a slot that hold its centre
-        # How many radii along each axis set two places apart. A lone ring hardly tells heights.
-        heights = _VAGUE_HEIGHT if self.has_mirror else _VAGUE
-        self.vagueness = np.array([_VAGUE, _VAGUE, heights] if mesh.dimension == 3 else [1.0, 1.0])
+        self._painter = _PAINTERS[mesh.dimension](mesh, self._settings)
+        self.place = 1 + np.array(self._painter.place)  # the columns of a slot that hold its centre
+        self.vagueness = self._painter.vagueness
 
     def conductivity(self, theta: Array) -> Array:
         """The objects, blurred over about a cell, in the background."""
@@ -71,14 +70,14 @@ class Inclusions(Parameterisation):
         sigma, objects = self.conductivity(theta[None])[0], self._scene(theta[None]).objects
         product = np.zeros((len(weights), len(theta)))
         product[:, 0] = self._level_spread * (weights @ sigma)
-        for slot, kind, own in zip(*objects[1:], strict=True):
+        for slot, kind, parameters in zip(*objects[1:], strict=True):
             rows = np.arange(PARAMETERS + 1)
-            moved = own + _STEP * np.eye(len(rows), PARAMETERS)
-            scene = self._stage.scene(Objects(rows, rows, np.full(len(rows), kind), moved))
+            moved = parameters + _STEP * np.eye(len(rows), PARAMETERS)
+            scene = self._painter.scene(Occupants(rows, rows, np.full(len(rows), kind), moved))
             ratios = scene.conductivity(np.ones(len(rows)))
             cells = np.flatnonzero(ratios[-1] != 1)
             slopes = sigma[cells] * (ratios[:-1, cells] / ratios[-1, cells] - 1) / _STEP
-            product[:, own_columns(slot)] = weights[:, cells] @ slopes.T
+            product[:, columns_of(slot)] = weights[:, cells] @ slopes.T
         return product
 
     def log_density(self, theta: Array) -> Array:
@@ -97,7 +96,7 @@ class Inclusions(Parameterisation):
     def curvature(self, theta: Array) -> Array:
         """Gauss–Newton's at one θ, for a Gaussian that keeps its objects."""
         scene, curvature = self._scene(theta[None]), np.eye(len(theta))
-        if crowded := [own_columns(s) for s in scene.objects.slot[scene.crowding.any(axis=1)]]:
+        if crowded := [columns_of(s) for s in scene.objects.slot[scene.crowding.any(axis=1)]]:
             columns = np.concatenate(crowded)
             moved = self._scene(theta + _STEP * curvature[columns]).crowding
             slopes = (moved.reshape(len(columns), -1) - scene.crowding.ravel()) / _STEP
@@ -109,37 +108,23 @@ class Inclusions(Parameterisation):
     def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
         """The same objects, with sharper edges."""
         sharp = copy(self)
-        mesh, sharp._stage = self._stage.sharpened()
+        mesh, sharp._painter = self._painter.sharpened()
         return mesh, sharp.conductivity
 
-    def mesh_error(self, theta: Array) -> Array:
-        """An edge is only so sharp, in the mesh and in a real body."""
-        error, stage = np.zeros_like(theta), self._stage
-        slots, errors = slots_of(theta), slots_of(error)
-        reach = stage.edge_error * self._unit / self.discs(slots)[1]
-        errors[:, self.place] = stage.place_error * np.exp(slots[:, self.place] ** 2 / 2)
-        errors[:, 1 + SIZE] = reach / self._settings[2]
-        return error
-
-    def flaws(self, theta: Array) -> dict[str, Array]:
-        """Changes of log σ (error, cell) that a real body has, and one θ cannot express."""
-        outlines = self.describe(theta[None])["inclusion_outline"][0]
-        surface = np.concatenate(outlines[:, :: -(-outlines.shape[1] // _SURFACE_PATCHES)])
-        centres = {
-            "object surface": (surface[~np.isnan(surface[:, 0])], _SURFACE_REACH),
-            "uneven background": (Grid(self._mesh, (6, 4)).points, _UNEVEN_REACH),
-        }
-        flaws = {
-            name: np.exp(-cdist(at, self.basis.points, "sqeuclidean") / (reach * self._unit) ** 2)
-            for name, (at, reach) in centres.items()
-        }
-        if self._mesh.dimension == 3:
-            flaws["liquid level"] = self._displaced(theta)[None]
-        return flaws
+    def error_terms(self) -> list[ErrorTerm]:
+        """Changes of log σ that real objects and liquids have, and the blur of the mesh."""
+        terms: list[ErrorTerm] = [
+            ResistanceError("object surface", self._surface_patches, Level(0.05, 0.1, 0.3)),
+            ResistanceError("uneven background", self._broad_patches, Level(0.002, 0.005, 0.02)),
+            ResistanceError("mesh blur", self._blur),
+        ]
+        return terms + [ResistanceError("liquid level", self._displaced)] * (
+            self.mesh.dimension == 3
+        )
 
     def describe(self, theta: Array) -> dict[str, Array]:
         """The background, and each slot's outline (m) and conductivity: NaN if it is empty."""
-        scene, level = self._stage.scene(objects_of(theta)), self._level(theta)
+        scene, level = self._painter.scene(objects_of(theta)), self._level(theta)
         at = scene.objects[:2]
         shape = (len(theta), scene.objects.slot.max(initial=0) + 1)
         points = np.full((*shape, *scene.outlines.shape[1:]), np.nan, np.float32)
@@ -164,13 +149,13 @@ class Inclusions(Parameterisation):
         """The centres (..., d) and rough radii (...), in m, of slots (..., SLOT)."""
         radius = self._settings[1] * np.exp(self._settings[2] * slots[..., 1 + SIZE])
         offsets = 2 * ndtr(slots[..., self.place]) - 1
-        return self._centre + self._stage.half * offsets, self._unit * radius
+        return self._centre + self._painter.reach * offsets, self._unit * radius
 
     def disc(self, kind: float, centre: Array, radius: float, contrast: float = 0.0) -> Array:
         """The slot of a round object. `contrast` is its standard normal parameter."""
         slot = np.zeros(SLOT)
         slot[0], slot[1 + CONTRAST] = kind * PRESENT, contrast
-        offsets = np.clip((centre - self._centre) / self._stage.half, -0.97, 0.97)
+        offsets = np.clip((centre - self._centre) / self._painter.reach, -0.97, 0.97)
         slot[self.place] = np.sqrt(2) * erfinv(offsets)
         slot[1 + SIZE] = np.log(radius / self._unit / self._settings[1]) / self._settings[2]
         return slot
@@ -178,44 +163,68 @@ class Inclusions(Parameterisation):
     @property
     def has_mirror(self) -> bool:
         """Whether the electrodes are a lone ring, for which mirror images read nearly alike."""
-        return self._mesh.ring_height is not None
+        return self.mesh.ring_height is not None
 
     def mirrored(self, slot: Array) -> Array:
-        """An object's image in that ring. It keeps volumes of θ, and is its own inverse."""
-        ring = self.disc(1, np.r_[self._centre[:2], self._mesh.ring_height], self._unit)
+        """An object's image in that ring. It keeps volumes of θ, and is its parameters inverse."""
+        ring = self.disc(1, np.r_[self._centre[:2], self.mesh.ring_height], self._unit)
         image, odd = slot.copy(), 1 + np.array(ODD_IN_Z)
         image[odd] = 2 * ring[odd] - slot[odd]
         return image
 
-    def _displaced(self, theta: Array) -> Array:
+    def _blur(self, body: Linearisation) -> Array:
+        """An edge is only so sharp, in the mesh and in a real body."""
+        theta, painter = body.tangent.theta, self._painter
+        slots, errors = slots_of(theta), slots_of(spread := np.zeros_like(theta))
+        errors[:, self.place] = painter.place_error * np.exp(slots[:, self.place] ** 2 / 2)
+        errors[:, 1 + SIZE] = (
+            painter.edge_error * self._unit / self.discs(slots)[1] / self._settings[2]
+        )
+        return (body.tangent.jacobian * spread)[:, spread != 0]
+
+    def _surface_patches(self, body: Linearisation) -> Array:
+        outlines = self._scene(body.tangent.theta[None, : len(self.start)]).outlines
+        points = outlines[:, :: -(-outlines.shape[1] // _SURFACE_PATCHES)]
+        return self._patches(body, points.reshape(-1, self.mesh.dimension), _SURFACE_REACH)
+
+    def _broad_patches(self, body: Linearisation) -> Array:
+        return self._patches(body, Grid(self.mesh, (6, 4)).points, _UNEVEN_REACH)
+
+    def _patches(self, body: Linearisation, centres: Array, reach: float) -> Array:
+        squares = cdist(centres, self.basis.points, "sqeuclidean") / (reach * self._unit) ** 2
+        return (np.exp(-squares) @ body.tangent.by_log).T
+
+    def _displaced(self, body: Linearisation) -> Array:
         """The liquid that the objects push up in an open tank, as a rise of log σ near the top."""
-        mesh, radii = self._mesh, self.discs(slots_of(theta)[objects_of(theta[None]).slot])[1]
+        mesh, theta = self.mesh, body.tangent.theta
+        radii = self.discs(slots_of(theta)[objects_of(theta[None]).slot])[1]
         skin = np.exp((mesh.cell_centres[:, 2] - mesh.nodes[:, 2].max()) / (_SKIN * self._unit))
-        return skin * ball(radii, 3).sum() / (skin @ mesh.measures(mesh.cells))
+        rise = skin * ball(radii, 3).sum() / (skin @ mesh.measures(mesh.cells))
+        return (rise @ body.tangent.by_log)[:, None]
 
     def _level(self, theta: Array) -> Array:
         return self.background * np.exp(self._level_spread * theta[:, 0])
 
-    def _scene(self, theta: Array) -> Scene | Ellipsoids:
-        return _recent_scene(self._stage, theta.tobytes(), len(theta))
+    def _scene(self, theta: Array) -> Scene:
+        return _recent_scene(self._painter, theta.tobytes(), len(theta))
 
-    def _spread(self, theta: Array, by_own: Array) -> Array:
+    def _spread(self, theta: Array, by_parameters: Array) -> Array:
         objects, gradient = self._scene(theta).objects, np.zeros_like(theta)
-        slots_of(gradient)[objects.row, objects.slot, 1:] = by_own
+        slots_of(gradient)[objects.row, objects.slot, 1:] = by_parameters
         return gradient
 
 
 @lru_cache(maxsize=16)
-def _recent_scene(stage: Stage | SolidStage, theta: bytes, rows: int) -> Scene | Ellipsoids:
+def _recent_scene(painter: Painter, theta: bytes, rows: int) -> Scene:
     """The conductivity, the density and their gradients are asked for in turn, and share work."""
-    return stage.scene(objects_of(np.frombuffer(theta).reshape(rows, -1)))
+    return painter.scene(objects_of(np.frombuffer(theta).reshape(rows, -1)))
 
 
-def objects_of(theta: Array) -> Objects:
+def objects_of(theta: Array) -> Occupants:
     """The occupied slots of θ (batch, ...)."""
     slots = slots_of(theta)
     row, slot = np.nonzero(np.abs(slots[..., 0]) > _THRESHOLD)
-    return Objects(row, slot, np.sign(slots[row, slot, 0]), slots[row, slot, 1:])
+    return Occupants(row, slot, np.sign(slots[row, slot, 0]), slots[row, slot, 1:])
 
 
 def slots_of(theta: Array) -> Array:
@@ -223,6 +232,6 @@ def slots_of(theta: Array) -> Array:
     return theta[..., 1 : 1 + SLOTS * SLOT].reshape(*theta.shape[:-1], SLOTS, SLOT)
 
 
-def own_columns(slot: int) -> Indices:
+def columns_of(slot: int) -> Indices:
     """Where in θ a slot's parameters are, without its first."""
     return 2 + slot * SLOT + np.arange(PARAMETERS)

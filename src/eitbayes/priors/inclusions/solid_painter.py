@@ -1,4 +1,4 @@
-"""Inclusions in a 3D body: a batch of ellipsoids, with the methods of a flat `Scene`."""
+"""Inclusions in a 3D body: a batch of ellipsoids."""
 
 from copy import copy
 
@@ -10,9 +10,9 @@ from scipy.special import ndtr
 from eitbayes.arrays import Array
 from eitbayes.compiled import compiled
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.priors.blobs import Painter, SharpPainter, differenced, polarisability_of
+from eitbayes.priors.blobs import Blobs, SharpBlobs, differenced, polarisability_of
 from eitbayes.priors.inclusions.conformal import BAYS, PARAMETERS, SHAPE, SIZE, log_contrast
-from eitbayes.priors.inclusions.flat_painter import Objects
+from eitbayes.priors.inclusions.painter import Occupants, Painter, Scene
 
 _USED = SHAPE + 5  # of an object's parameters. The place of the bays holds z.
 _STRAIN, _STRETCH = 0.2, 0.1  # the spread of the log of an axis, and how heavy its tails are
@@ -27,22 +27,27 @@ _STRAINS = np.array(
 )  # fmt: skip
 ODD_IN_Z = (BAYS, SHAPE + 3, SHAPE + 4)  # the parameters that change sign with z
 _CLEARANCE = 0.04  # of half the body's width: objects keep apart, and within the wall, to this
+_VAGUE, _VAGUE_HEIGHT = 1.5, 4.0  # in radii
 _DEPTH_POINTS = 24  # across the width
 _STEPS = np.full(_USED, 1e-6)
 
 
-class SolidStage:
-    """A 3D mesh to paint on. `settings` are those of a flat `Stage`."""
+class SolidPainter(Painter):
+    """Ellipsoids in 3D."""
 
-    place = (0, 1, BAYS)  # the parameters of an object's centre
-    edge_error, place_error = 0.008, 0.006  # of half the body's width
+    place = (0, 1, BAYS)
+    edge_error, place_error = 0.008, 0.006
 
     def __init__(self, mesh: Mesh, settings: Array):
-        self._mesh, self.settings, self.painter = mesh, settings, Painter(mesh)
-        self.centre, self.half, self.unit = mesh.centre, mesh.sides_of_box / 2, mesh.width / 2
+        super().__init__(mesh, settings)
+        self.blobs, self.reach = Blobs(mesh), mesh.sides_of_box / 2
+        # A lone ring hardly tells heights.
+        self.vagueness = np.array(
+            [_VAGUE, _VAGUE, _VAGUE if mesh.ring_height is None else _VAGUE_HEIGHT]
+        )
         # How far outside the body each point of a grid is, for the wall's penalty.
         self._step = mesh.width / _DEPTH_POINTS
-        counts = np.ceil(self.half / self._step).astype(int) + _DEPTH_POINTS // 4
+        counts = np.ceil(self.reach / self._step).astype(int) + _DEPTH_POINTS // 4
         self._first = self.centre - self._step * counts
         points = self._first + self._step * np.indices(2 * counts + 1).reshape(3, -1).T
         corners = mesh.nodes[mesh.boundary]
@@ -50,15 +55,15 @@ class SolidStage:
         gap = np.abs(np.sum((points - corners[facet, 0]) * mesh.boundary_normals[facet], axis=1))
         self._beyond = np.where(mesh.contains(points), -gap, gap).reshape(2 * counts + 1)
 
-    def scene(self, objects: Objects) -> "Ellipsoids":
-        """The objects on this stage."""
+    def scene(self, objects: Occupants) -> "Ellipsoids":
+        """The objects on this painter."""
         return Ellipsoids(self, objects)
 
-    def sharpened(self) -> tuple[Mesh, "SolidStage"]:
+    def sharpened(self) -> tuple[Mesh, "SolidPainter"]:
         """The same mesh, since a finer one would cost too much, with hardly any blur."""
         sharp = copy(self)
-        sharp.painter = SharpPainter(self._mesh)
-        return self._mesh, sharp
+        sharp.blobs = SharpBlobs(self.mesh)
+        return self.mesh, sharp
 
     def beyond(self, points: Array) -> Array:
         """How far points (..., 3) lie outside the body, in m. It is negative within."""
@@ -66,67 +71,84 @@ class SolidStage:
         return ndimage.map_coordinates(self._beyond, at, order=1, mode="nearest")
 
 
-class Ellipsoids:
-    """Gradients are by the objects' own parameters, (object, PARAMETERS)."""
+class Ellipsoids(Scene):
+    """Their derivatives by the parameters are finite differences, which cost little."""
 
-    def __init__(self, stage: SolidStage, objects: Objects):
-        self._stage, self.objects, self._own = stage, objects, objects.own[:, :_USED]
-        self.log_contrasts = objects.kind * _log_contrasts(self._own, stage)
-        self._centre, self._radius, _, self._stretch = self._shapes(self._own)
-        self.outlines = _ends(self._centre, self._radius, self._stretch)
-        self.crowding = self._crowding(self._own)
+    def __init__(self, painter: SolidPainter, objects: Occupants):
+        self._painter, self.objects, self._parameters = (
+            painter,
+            objects,
+            objects.parameters[:, :_USED],
+        )
+        self.log_contrasts = objects.kind * _log_contrasts(self._parameters, painter)
+        self._centre, self._radius, _, self._stretch = self._shapes(self._parameters)
+        self._excess = self._crowding(self._parameters)
+
+    @property
+    def outlines(self) -> Array:
+        """The ends (object, 6, 3) of three conjugate diameters, in m."""
+        return _ends(self._centre, self._radius, self._stretch)
+
+    @property
+    def crowding(self) -> Array:
+        """(object, residual)."""
+        return self._excess
 
     def conductivity(self, background: Array) -> Array:
         """(batch, cell), in backgrounds (batch,)."""
-        blobs = self._blobs(self._own)
-        return self._stage.painter.conductivity(blobs, self.objects.row, background)
+        blobs = self._blobs(self._parameters)
+        return self._painter.blobs.conductivity(blobs, self.objects.row, background)
 
     def pullback(self, by_log: Array) -> Array:
         """From a gradient by log σ (batch, cell)."""
-        painter, row = self._stage.painter, self.objects.row
-        return _padded(painter.pullback(self._blobs, self._own, _STEPS, row, by_log))
+        blobs, row = self._painter.blobs, self.objects.row
+        return _padded(blobs.pullback(self._blobs, self._parameters, _STEPS, row, by_log))
 
     def crowding_gradient(self) -> Array:
         """That of half the sum of the squares of `crowding`."""
-        excess, slopes = differenced(self._crowding, self._own, _STEPS)
+        excess, slopes = differenced(self._crowding, self._parameters, _STEPS)
         excess[:, 6:] *= 2  # Each overlap is also the other object's.
         return _padded((slopes @ excess[..., None])[..., 0])
 
-    def _each(self, values: Array, own: Array) -> Array:
-        """The objects' `values` for rows `own`, which hold as many versions of each."""
-        return np.repeat(values, len(own) // max(len(values), 1), axis=0)
+    def _each(self, values: Array, parameters: Array) -> Array:
+        """The objects' `values` for rows `parameters`, which hold as many versions of each."""
+        return np.repeat(values, len(parameters) // max(len(values), 1), axis=0)
 
-    def _shapes(self, own: Array) -> tuple[Array, Array, Array, Array]:
+    def _shapes(self, parameters: Array) -> tuple[Array, Array, Array, Array]:
         """The centres, radii, polarisabilities, and stretches (object, 3, 3) of determinant 1."""
-        stage, (_, typical, spread, coupling) = self._stage, self._stage.settings
+        painter, (_, typical, spread, coupling) = self._painter, self._painter.settings
         signed = polarisability_of(
-            np.exp(self._each(self.objects.kind, own) * _log_contrasts(own, stage)), 3
+            np.exp(self._each(self.objects.kind, parameters) * _log_contrasts(parameters, painter)),
+            3,
         )
         # The size parameter sets the strength, which is what the readings see best.
         radius = (
-            stage.unit * typical * np.exp(spread * own[:, SIZE]) / abs(signed) ** (coupling / 3)
+            painter.unit
+            * typical
+            * np.exp(spread * parameters[:, SIZE])
+            / abs(signed) ** (coupling / 3)
         )
-        shape = own[:, SHAPE:]
+        shape = parameters[:, SHAPE:]
         shape = _STRAIN * shape * np.sqrt(1 + _STRETCH * np.sum(shape**2, axis=1, keepdims=True))
         logs, axes = np.linalg.eigh(np.nan_to_num(np.tensordot(shape, _STRAINS, 1)))
         stretch = (axes * np.exp(np.clip(logs, -5, 5))[:, None]) @ axes.swapaxes(1, 2)
         return (
-            stage.centre + stage.half * (2 * ndtr(own[:, stage.place]) - 1),
+            painter.centre + painter.reach * (2 * ndtr(parameters[:, painter.place]) - 1),
             radius,
             signed,
             stretch,
         )
 
-    def _blobs(self, own: Array) -> Array:
-        centre, radius, signed, stretch = self._shapes(own)
-        return self._stage.painter.blobs(centre, radius, signed, np.linalg.inv(stretch @ stretch))
+    def _blobs(self, parameters: Array) -> Array:
+        centre, radius, signed, stretch = self._shapes(parameters)
+        return self._painter.blobs.blobs(centre, radius, signed, np.linalg.inv(stretch @ stretch))
 
-    def _crowding(self, own: Array) -> Array:
+    def _crowding(self, parameters: Array) -> Array:
         """Residuals: for an object's six ends beyond the wall, then its overlap with each slot."""
-        centre, radius, _, stretch = self._shapes(own)
-        row, slot = (self._each(each, own) for each in self.objects[:2])
-        excess = np.zeros((len(own), 6 + self.objects.slot.max(initial=0) + 1))
-        excess[:, :6] = self._stage.beyond(_ends(centre, radius, stretch))
+        centre, radius, _, stretch = self._shapes(parameters)
+        row, slot = (self._each(each, parameters) for each in self.objects[:2])
+        excess = np.zeros((len(parameters), 6 + self.objects.slot.max(initial=0) + 1))
+        excess[:, :6] = self._painter.beyond(_ends(centre, radius, stretch))
         mine, other = np.nonzero(
             (row[:, None] == self.objects.row) & (slot[:, None] != self.objects.slot)
         )
@@ -141,7 +163,7 @@ class Ellipsoids:
             )
         )
         excess[mine, 6 + self.objects.slot[other]] = reach / distance - distance
-        return np.maximum(excess, 0.0) / (_CLEARANCE * self._stage.unit)
+        return np.maximum(excess, 0.0) / (_CLEARANCE * self._painter.unit)
 
 
 def _ends(centre: Array, radius: Array, stretch: Array) -> Array:
@@ -152,12 +174,14 @@ def _padded(by_used: Array) -> Array:
     return np.pad(by_used, ((0, 0), (0, PARAMETERS - _USED)))
 
 
-def _log_contrasts(own: Array, stage: SolidStage) -> Array:
-    _fill_log_contrasts(np.ascontiguousarray(own), stage.settings[3], values := np.empty(len(own)))
+def _log_contrasts(parameters: Array, painter: SolidPainter) -> Array:
+    _fill_log_contrasts(
+        np.ascontiguousarray(parameters), painter.settings[3], values := np.empty(len(parameters))
+    )
     return values
 
 
 @compiled
-def _fill_log_contrasts(own: Array, coupling: float, values: Array) -> None:
-    for index in range(len(own)):
-        values[index] = log_contrast(own[index], coupling)
+def _fill_log_contrasts(parameters: Array, coupling: float, values: Array) -> None:
+    for index in range(len(parameters)):
+        values[index] = log_contrast(parameters[index], coupling)

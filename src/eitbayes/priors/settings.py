@@ -1,5 +1,6 @@
 """The [prior] table of a set-up."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -15,13 +16,14 @@ from eitbayes.model.prior import Prior
 from eitbayes.priors import edges
 from eitbayes.priors.anomaly import DEFAULT_MAX_RADIUS, Anomaly
 from eitbayes.priors.coefficients import Coefficients
-from eitbayes.priors.inclusions.slots import Inclusions
+from eitbayes.priors.inclusions.kind import Inclusions
 from eitbayes.priors.smooth import (
     DEFAULT_CONTRAST,
     DEFAULT_LENGTH,
+    LogGaussianField,
+    UniformField,
     smooth_basis,
     smooth_field,
-    uniform_field,
 )
 from eitbayes.toml_table import Number, Positive, Table
 
@@ -31,6 +33,14 @@ _Parts = tuple[Parameterisation, list[Any], dict[str, Any]]
 # The default bounds are these factors either side of the background.
 _WIDE_RANGE, _FLAT_RANGE = 1e4, 10.0
 _FLAT_SPACING = {2: 0.25, 3: 0.5}  # of the body's width
+_SERIES_KEYS = {"kind", "length", "spacing", "region", "object_factor"}
+SERIES_NEEDS = "a series needs the smooth prior, and takes its length, spacing and region"
+_SHARP: dict[str, type[Parameterisation]] = {"anomaly": Anomaly, "inclusions": Inclusions}
+
+
+def stored_kind(description: dict[str, Any]) -> type[Parameterisation]:
+    """The class whose `field_at` reads the draws of a stored result."""
+    return _SHARP.get(description["kind"], Parameterisation)
 
 
 class PriorSettings(Table):
@@ -75,17 +85,30 @@ class PriorSettings(Table):
                     f"prior.bounds: expected them either side of the background, which is about "
                     f"{background / unit:.3g}, found {list(self.bounds)}"
                 )
-        own, others, settings = getattr(self, f"_{self.kind}")(mesh, background, bounds)
+        kind, others, settings = getattr(self, f"_{self.kind}")(mesh, background, bounds)
         if self.anomaly_size:
             size = factors.AnomalySize(
-                mesh, own.basis, background, self.anomaly_size, factor=self.object_factor
+                mesh, kind.basis, background, self.anomaly_size, factor=self.object_factor
             )
             others.append(size)
         stated = self.model_dump(
             include={"background", "region", "anomaly_size", "object_size"}, exclude_none=True
         )
         in_units = {"bounds": [each / unit for each in bounds]}
-        return Prior(own, others, {"kind": self.kind} | settings | in_units | stated)
+        return Prior(kind, others, {"kind": self.kind} | settings | in_units | stated)
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether errors can be fitted under it. Total variation would call its edges errors."""
+        return self.kind != "edges"
+
+    def unit_field(self, mesh: Mesh, background: float) -> tuple[LogGaussianField, dict[str, Any]]:
+        """Modes of unit variance, for a series that finds each frame's amplitude. Then its keys."""
+        if self.kind != "smooth" or self.model_fields_set - _SERIES_KEYS:
+            raise InputError(SERIES_NEEDS)
+        prior = self.model_copy(update={"contrast": math.e}).build(mesh, background)
+        assert isinstance(prior.parameterisation, LogGaussianField)
+        return prior.parameterisation, {key: prior.description[key] for key in ("kind", "length")}
 
     def variants(self, mesh: Mesh) -> dict[str, Self]:
         """The smooth prior with its length, or its log contrast, halved and doubled."""
@@ -121,15 +144,15 @@ class PriorSettings(Table):
         spacing = self.spacing or edges.default_spacing(mesh)
         if spacing == "cells" or self.region:
             raise InputError('region and spacing = "cells" do not apply to the edges prior')
-        own = edges.EdgeField(linear_basis(mesh, spacing), background, self._known, self.step)
-        return own, [factors.bounds(*bounds)], {"step": self.step, "spacing": spacing}
+        kind = edges.EdgeField(linear_basis(mesh, spacing), background, self._known, self.step)
+        return kind, [factors.bounds(*bounds)], {"step": self.step, "spacing": spacing}
 
     def _inclusions(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
-        own = Inclusions(mesh, background, self._known, self.object_size)
-        return own, [], {}
+        kind = Inclusions(mesh, background, self._known, self.object_size)
+        return kind, [], {}
 
     def _uniform(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
-        return uniform_field(mesh, background, self._known), [factors.bounds(*bounds)], {}
+        return UniformField(mesh, background, self._known), [factors.bounds(*bounds)], {}
 
     def _positive(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
         basis = self._basis(mesh) or linear_basis(mesh, _FLAT_SPACING[mesh.dimension] * mesh.width)

@@ -1,0 +1,92 @@
+"""The error terms' levels that maximise the evidence of the linearised posterior.
+
+The fixed-point steps are MacKay's (Neural Computation 4, 415, 1992).
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import blas
+
+from eitbayes.arrays import Array
+from eitbayes.errors import InputError
+from eitbayes.inference.error_budget import Errors
+from eitbayes.linalg.dense import gram_matrix, inverse, whitened
+from eitbayes.model.error_term import ErrorTerm, Linearisation
+from eitbayes.model.posterior import prior_expansion
+from eitbayes.model.predictor import Predictor
+
+_STEPS, _STEP_LIMITS = 2, (0.25, 100.0)  # the second are factors on a variance
+
+
+def with_levels(
+    errors: Errors, terms: Sequence[ErrorTerm], body: Linearisation, predictor: Predictor | None
+) -> tuple[Errors, float]:
+    """The errors with these `terms` about a `body`, and the log evidence that they gained.
+
+    Given the `predictor`, the levels move to explain what its prior cannot. Else they stay.
+    """
+    if not terms:
+        return errors, 0.0
+    shapes, mean = _evaluated(terms, body)
+    variance = before = np.square(
+        [errors.levels.get(each.name, each.level.first) for each in terms]
+    )
+    least, _, greatest = np.square([each.level for each in terms]).T
+    fitted, gain = least < greatest, 0.0
+    if predictor is not None and fitted.any():
+        least = np.where(fitted, predictor.prior.parameterisation.mimicry**2, 1.0) * least
+        least = np.maximum(least, np.square([errors.floors.get(each.name, 0.0) for each in terms]))
+        residual, explainable = _from_prior_centre(errors, body, predictor)
+        known = [explainable, errors.noise_alone.covariance]
+        for _ in range(_STEPS):
+            precision = inverse(_weighted_sum([1.0, 1.0, *variance], [*known, *shapes]))
+            pull = precision @ (residual - mean)
+            found, expected = np.array([(s @ pull @ pull, np.vdot(s, precision)) for s in shapes]).T
+            change = np.clip(found / np.maximum(expected, np.finfo(float).tiny), *_STEP_LIMITS)
+            variance = np.clip(variance * change, least, greatest)
+        gain = float(np.abs((found - expected) * (variance - before)).sum() / 2)
+    levels = {each.name: float(v) ** 0.5 for each, v in zip(terms, variance, strict=True)}
+    return replace(
+        errors, levels=levels, mean=mean, covariance=_weighted_sum(variance, shapes)
+    ), gain
+
+
+def _evaluated(terms: Sequence[ErrorTerm], body: Linearisation) -> tuple[list[Array], Array]:
+    """Each term's covariance (seen, seen) at the level 1, and the sum of their means."""
+    count, shapes = body.readout.design.shape[1], []
+    total = np.zeros(count)
+    if len({term.name for term in terms}) < len(terms):
+        raise InputError(f"errors: expected distinct names, found {[x.name for x in terms]}")
+    for term in terms:
+        shape, mean = term.covariance(body), term.mean(body)
+        if np.shape(shape) != (count, count) or np.shape(mean) not in ((), (count,)):
+            raise InputError(
+                f"errors: expected {term.name} to cover the {count} readings in use, found a "
+                f"covariance {np.shape(shape)} and a mean {np.shape(mean)}"
+            )
+        shapes.append(shape)
+        total += mean
+    return shapes, total
+
+
+def _from_prior_centre(
+    errors: Errors, body: Linearisation, predictor: Predictor
+) -> tuple[Array, Array]:
+    """The residual (seen,) at the linearised prior's centre, and the covariance that it gives."""
+    gradient, curvature = prior_expansion(predictor, body.tangent.theta)
+    projection = errors.readout.projection
+    curvature += np.diag(predictor.box.spread_precision)
+    white = whitened(curvature, np.vstack([gradient, projection @ body.tangent.jacobian]).T)
+    pull, slopes = white[:, 0], white[:, 1:]
+    predicted = body.resistance if body.reference is None else body.resistance - body.reference
+    return errors.noise_alone.estimate - projection @ predicted - pull @ slopes, gram_matrix(slopes)
+
+
+def _weighted_sum(weights: Iterable[float], matrices: list[Array]) -> Array:
+    """Without copies, which for many electrodes would cost as much as the algebra."""
+    total = np.zeros(matrices[0].size)
+    for weight, matrix in zip(weights, matrices, strict=True):
+        blas.daxpy(matrix.ravel(), total, a=weight)
+    return total.reshape(matrices[0].shape)

@@ -1,0 +1,1 @@
+"""The optimiser, for any density. Knows nothing of EIT."""
