@@ -29,6 +29,12 @@ def test_the_python_page(tmp_path, monkeypatch):
     assert names["best"].arrays("map", "parameters")[0] == pytest.approx([0.1, 0.02], rel=0.3)
 
 
+def test_the_page_on_extending():
+    names = {}
+    exec("\n".join(blocks("extending.md", "python")), names)
+    assert names["limit"] == pytest.approx(0.003, rel=0.05)
+
+
 def test_the_series_page():
     names = {}
     exec("\n".join(blocks("series.md", "python")), names)

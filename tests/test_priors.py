@@ -112,11 +112,14 @@ def test_the_evidence_tells_an_anomaly_from_none(rod):
     assert eb.compare(water_again, setup, rod[1].voltages)["uniform"].probability > 0.5
 
 
-def test_frozen_noise_is_the_same_under_another_prior(result, recordings):
+@pytest.mark.parametrize("prior", ["uniform", "anomaly", "inclusions"])
+def test_frozen_noise_is_the_same_under_another_prior(result, recordings, prior):
     other = eb.reconstruct(
-        recordings[0], reference=recordings[1], prior="uniform", noise=result.noise, method="map"
+        recordings[0], reference=recordings[1], prior=prior, noise=result.noise, method="map"
     )
     np.testing.assert_array_equal(other.arrays("fit", "error_sd"), result.arrays("fit", "error_sd"))
+    weights = (each.noise.fit.posterior.likelihood.weights for each in (other, result))
+    np.testing.assert_array_equal(*weights)
     with pytest.raises(eb.InputError, match="another recording"):
         eb.reconstruct(recordings[0], noise=result.noise)
 

@@ -33,6 +33,7 @@ class Tank:
         result = self.run(voltages, **more)
         assert_objects(result.objects, self.objects, within=0.02)
         assert all(word in " ".join(result.summary["warnings"]) for word in words), result
+        return result
 
     def assert_refused(self, voltages, *words, **more):
         result = self.run(voltages, **more)
@@ -65,7 +66,10 @@ def test_a_wrong_sign(tank):
 
 
 def test_magnitudes(tank):
-    tank.assert_mended(np.abs(tank.voltages), "", reference=np.abs(tank.reference))
+    result = tank.assert_mended(np.abs(tank.voltages), reference=np.abs(tank.reference))
+    # Readings that all have one sign lose nothing, so there is nothing to say of them.
+    had_signs = np.nanmin(tank.voltages) < 0 < np.nanmax(tank.voltages)
+    assert ("taken as magnitudes" in " ".join(result.summary["warnings"])) == had_signs
 
 
 @pytest.mark.parametrize("electrode", [1, 7, 12])
