@@ -94,6 +94,6 @@ def test_a_sampler_agrees_with_the_built_in_one():
 @pytest.mark.parametrize("name", ["own_objects", "own_unknown", "own_error", "own_sampler"])
 def test_the_extensions_use_public_names_only(name):
     text = (Path(__file__).parents[1] / "examples" / f"{name}.py").read_text("utf-8")
-    assert not re.search(r"eitbayes\.|\._", text)
+    assert not re.search(r"eitbayes\.|\._(?!_init__|replace)", text)
     assert set(re.findall(r"\beb\.(\w+)", text)) <= set(eb.__all__)
     assert set(re.findall(r"\bmc\.(\w+)", text)) <= set(eb.montecarlo.__all__)

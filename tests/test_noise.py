@@ -29,9 +29,12 @@ def test_the_reduced_likelihood_is_the_density_of_all_the_readings(protocol, for
     variances, columns = rng.uniform(0.5, 2, count), rng.normal(size=(count, 3))
     full = np.diag(variances) + columns @ columns.T
     noise, covariance = {
-        "scalar": (GaussianNoise.checked(0.7, present), 0.7 * np.eye(count)),
-        "diagonal": (GaussianNoise.checked(variances, present), np.diag(variances)),
-        "full": (GaussianNoise.checked(full, present), full),
+        "scalar": (GaussianNoise.checked(0.7, Readout(protocol, present)), 0.7 * np.eye(count)),
+        "diagonal": (
+            GaussianNoise.checked(variances, Readout(protocol, present)),
+            np.diag(variances),
+        ),
+        "full": (GaussianNoise.checked(full, Readout(protocol, present)), full),
         "shared": (GaussianNoise(variances, sparse.csr_array(columns)), full),
     }[form]
     readout, readings = Readout(protocol, present), rng.normal(size=count)
@@ -69,4 +72,6 @@ def test_noise_and_gain_levels_are_recovered_without_a_model():
 )
 def test_an_impossible_covariance_is_named(covariance, message):
     with pytest.raises(eb.InputError, match=message):
-        GaussianNoise.checked(covariance, ~PROTOCOLS["adjacent"].missing)
+        GaussianNoise.checked(
+            covariance, Readout(PROTOCOLS["adjacent"], ~PROTOCOLS["adjacent"].missing)
+        )

@@ -22,8 +22,8 @@ PROTOCOL = eb.named_protocol(8, current=1e-3)
 TAKEN = ~PROTOCOL.missing
 MODEL = eb.ForwardModel(MESH, PROTOCOL, 0.01)
 UNIT = MODEL.voltages(np.ones(len(MESH.cells)))
-SD = 0.02 * UNIT[TAKEN]
-READINGS = 1.1 * UNIT[TAKEN] + 4e-4 + SD * np.random.default_rng(0).normal(size=40)
+SD = 0.02 * np.abs(UNIT[TAKEN])
+READINGS = 1.1 * UNIT[TAKEN] - 4e-4 + SD * np.random.default_rng(0).normal(size=40)
 SMALL = {"data": READINGS, "setup": MESH, "protocol": PROTOCOL, "noise": SD**2}
 
 
@@ -122,10 +122,10 @@ def test_a_prior_is_too_simple_whatever_its_size(recordings, count):
 
 def offset_map(with_gradient):
     def voltages(sigma, nuisance):
-        return MODEL.voltages(sigma) + nuisance[:, :, None]
+        return MODEL.voltages(sigma) - nuisance[:, :, None]
 
     def pullback(sigma, nuisance, weights):
-        return MODEL.gradient(sigma, weights), weights.sum(axis=(1, 2))[:, None]
+        return MODEL.gradient(sigma, weights), -weights.sum(axis=(1, 2))[:, None]
 
     return eb.ForwardMap(voltages, pullback if with_gradient else None)
 
@@ -141,7 +141,7 @@ def test_a_forward_map_with_an_unknown_matches_quadrature(with_gradient):
     assert result.settings["sampler_tuning"]["name"] == ("hmc" if with_gradient else "random-walk")
     sigma, offset = np.linspace(0.7, 1.2, 500), np.linspace(0, 1e-3, 500)
     clean = MODEL.voltages(sigma[:, None] * np.ones(len(MESH.cells)))[:, TAKEN]
-    log_weight = stats.norm.logpdf(READINGS, clean[:, None] + offset[:, None], SD).sum(axis=2)
+    log_weight = stats.norm.logpdf(READINGS, clean[:, None] - offset[:, None], SD).sum(axis=2)
     weight = np.exp(log_weight - log_weight.max())
     exact = np.array([weight.sum(axis=1) @ sigma, weight.sum(axis=0) @ offset]) / weight.sum()
     draws = np.stack([result.draws([0, 0])[..., 0], result.arrays("posterior", "offset")[0]], -1)
@@ -154,7 +154,7 @@ class Offset(eb.ErrorTerm):
     name = "offset"
 
     def mean(self, linearisation):
-        return np.full(40, 3e-4)
+        return np.full(40, -3e-4)
 
     def covariance(self, linearisation):
         return np.full((40, 40), 2e-4**2)
@@ -163,7 +163,7 @@ class Offset(eb.ErrorTerm):
 def test_an_error_term_enters_with_its_mean_and_covariance():
     posterior = eb.posterior(**SMALL, prior="uniform", errors=[Offset()])
     positions = posterior.initial_positions(5)
-    noise = stats.multivariate_normal(np.full(40, 3e-4), np.diag(SD**2) + 2e-4**2)
+    noise = stats.multivariate_normal(np.full(40, -3e-4), np.diag(SD**2) + 2e-4**2)
     exact = noise.logpdf(READINGS - posterior.voltages(positions)[:, TAKEN])
     np.testing.assert_allclose(posterior.log_likelihood(positions), exact, rtol=1e-9)
 

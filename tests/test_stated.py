@@ -213,3 +213,11 @@ def test_noise_lets_rounding_average_away(water):
 def test_a_series_keeps_its_setup_when_the_reference_is_a_recording(recordings, water):
     result = eb.series([water, water], changed(regions={"upper": "top"}), recordings[1])
     assert result.region_names == ["all", "upper"]
+
+
+def test_an_excluded_reading_is_counted_and_leaves_a_stated_covariance_usable(recordings):
+    setup, variances = changed(data={"exclude_readings": [3, 50]}), np.linspace(1e-9, 2e-9, 208)
+    result = eb.reconstruct(recordings[0].voltages, setup, noise=variances, method="map")
+    assert result.summary["readings_left_out"] == 2
+    sd = result.arrays("fit", "error_sd")[0][~recordings[0].protocol.missing]
+    np.testing.assert_allclose(sd[~np.isnan(sd)] ** 2, variances[~np.isnan(sd)])

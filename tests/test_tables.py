@@ -9,7 +9,7 @@ from tanks import SETUP
 
 import eitbayes as eb
 from eitbayes.io.read import read
-from eitbayes.io.tables import timed_table_blocks
+from eitbayes.io.tables import table_blocks
 from eitbayes.setup.source import Source
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -35,7 +35,7 @@ def saved(tmp_path):
         (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
         whole, blocks = (
             read(path, Source(**keys)),
-            list(timed_table_blocks(path, Source(**keys), 9)),
+            list(table_blocks(path, Source(**keys), 9)),
         )
         np.testing.assert_array_equal(np.vstack([each.values for each in blocks]), whole.values)
         if whole.times is not None:
@@ -250,7 +250,7 @@ def test_an_index_is_not_thousands(saved, separator):
 def test_a_later_block_that_is_wider_is_refused(tmp_path):
     (path := tmp_path / "a.csv").write_text(lines(FRAMES[:6, 1:]) + lines(FRAMES[6:]))
     with pytest.raises(eb.InputError, match="line 1: expected 40 cells"):
-        list(timed_table_blocks(path, Source(), 6))
+        list(table_blocks(path, Source(), 6))
 
 
 def test_text_deep_in_a_long_table_is_named_without_a_warning(tmp_path):

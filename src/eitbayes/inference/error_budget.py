@@ -128,10 +128,10 @@ def estimates_model_error(stated: StatedNoise | None) -> bool:
 
 def _gaussian(stated: StatedNoise, readout: Readout, is_change: bool) -> GaussianNoise:
     if isinstance(stated, Noise):
-        noise = GaussianNoise.checked(stated.covariance, readout.present)
+        noise = GaussianNoise.checked(stated.covariance, readout)
         # A change carries the noise of both recordings.
         return GaussianNoise(2 * noise.own) if is_change else noise
-    noise = GaussianNoise.checked(positive_array(stated.sd, "noise sd") ** 2, readout.present)
+    noise = GaussianNoise.checked(positive_array(stated.sd, "noise sd") ** 2, readout)
     sample = noise.draw(np.random.default_rng(0), 2)
     if np.shape(stated.log_density(sample)) != (2,):
         raise InputError("noise: expected log_density to give one value for each row")

@@ -34,7 +34,7 @@ def least_squares(
         _require_determined(fit)
     errors, prior = fit.errors, fit.posterior.prior
     weights = 0.5 / errors.variance.mean() if weights is None else weights
-    matrix = GaussianNoise.checked(weights, errors.readout.present, "weights").own
+    matrix = GaussianNoise.checked(weights, errors.readout, "weights").own
     covariance = 0.5 / matrix if matrix.ndim == 1 else 0.5 * inverse(matrix)
     weighted = Errors.of(errors.readout, errors.readings, None, Noise(covariance))
     weighted = replace(weighted, baseline=errors.baseline)

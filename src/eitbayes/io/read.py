@@ -18,7 +18,7 @@ from eitbayes.io.readings import Readings
 from eitbayes.io.sciospec import is_sciospec, read_sciospec
 from eitbayes.io.sentec import is_sentec, sentec_blocks
 from eitbayes.io.sheffield import read_sheffield
-from eitbayes.io.tables import read_spreadsheet, read_table, timed_table_blocks
+from eitbayes.io.tables import read_spreadsheet, read_table, table_blocks
 from eitbayes.setup.source import MAX_FRAMES, Source
 
 Reader = Callable[[Path, Source], Readings]
@@ -40,7 +40,7 @@ class Format(NamedTuple):
 
 
 _NAMED = _SPANS | {"variable"}
-_TABLE = Format(read_table, _SPANS | _TEXT, timed_table_blocks)
+_TABLE = Format(read_table, _SPANS | _TEXT, table_blocks)
 _SCIOSPEC = Format(read_sciospec, _SPANS | {"frequency"})
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".dat"], _TABLE),

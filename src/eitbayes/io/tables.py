@@ -36,12 +36,7 @@ def read_spreadsheet(path: Path, source: Source) -> Readings:
     return _read(lambda: io.BytesIO(text), source)
 
 
-def table_blocks(path: Path, source: Source, rows: int) -> Iterator[Array]:
-    """The numbers of a long table. `timed_table_blocks` gives the same blocks with their times."""
-    return (block.values for block in timed_table_blocks(path, source, rows))
-
-
-def timed_table_blocks(path: Path, source: Source, rows: int) -> Iterator[Readings]:
+def table_blocks(path: Path, source: Source, rows: int) -> Iterator[Readings]:
     """A long table, about `rows` rows at a time, without its blank rows.
 
     Each block's `times` (rows,), in s, go on from the last one's, or are None if they do not rise.

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 
-from eitbayes.arrays import Array, Mask, finite_array, positive_array, real_array
+from eitbayes.arrays import Array, finite_array, positive_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.linalg.dense import dense_if_faster, gram_matrix, inverse_and_volume, quadratic_forms
+from eitbayes.model.readout import Readout
 
 
 class Reduction(NamedTuple):
@@ -93,17 +94,19 @@ class GaussianNoise:
 
     @classmethod
     def checked(
-        cls, covariance: ArrayLike, present: Mask, name: str = "noise covariance"
+        cls, covariance: ArrayLike, readout: Readout, name: str = "noise covariance"
     ) -> "GaussianNoise":
         """From one variance, a variance for each reading, or a full matrix.
 
-        Vectors and matrices may cover all of `present` (patterns, readings) or only its readings.
+        Vectors and matrices may cover the whole table of readings, those taken, or those in use.
         """
+        present, taken = readout.present, ~readout.protocol.missing
         values, count = real_array(covariance, name), int(present.sum())
         if values.shape == present.shape != (count, count):
             values = values.ravel()
-        if values.ndim in (1, 2) and set(values.shape) == {present.size}:
-            values = values[np.ix_(*[present.ravel()] * values.ndim)]
+        for used in (present.ravel(), present[taken]):
+            if values.ndim in (1, 2) and set(values.shape) == {used.size}:
+                values = values[np.ix_(*[used] * values.ndim)]
         if values.shape in ((), (count,)):
             return cls(np.full(count, positive_array(values, name)))
         if values.shape != (count, count):

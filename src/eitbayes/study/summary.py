@@ -22,7 +22,7 @@ def summarise(
     analysis: Analysis, estimate: Estimate, method: str, checks: xr.Dataset | None
 ) -> dict[str, Any]:
     """Strict JSON, with None where a value does not apply."""
-    verdict, diagnostics = analysis.verdict, estimate.diagnostics
+    found, verdict, diagnostics = analysis.inspection, analysis.verdict, estimate.diagnostics
     fits, regions = not verdict.causes, analysis.quantities.regions
     converged = None if diagnostics is None and not estimate.failure else not estimate.failure
     answered = fits and not estimate.failure
@@ -50,9 +50,7 @@ def summarise(
             name: float(value) if value is not None and np.isfinite(value) else None
             for name, value in numbers.items()
         },
-        "readings_left_out": int(
-            (~np.isnan(analysis.inspection.recording.voltages) & ~analysis.inspection.present).sum()
-        ),
+        "readings_left_out": int((~found.recording.protocol.missing & ~found.present).sum()),
         "readings_down_weighted": len(analysis.fit.errors.instrument.wild),
         "units": analysis.inspection.units,
         "warnings": _warnings(analysis, estimate, method, checks),
