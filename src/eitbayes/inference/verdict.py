@@ -9,9 +9,9 @@ from eitbayes.inference.error_budget import estimates_model_error
 from eitbayes.inference.fit import Fit
 from eitbayes.model.likelihood import NoiseDensity
 from eitbayes.rig.contacts import typical_contacts
+from eitbayes.screening.uniform_body import ERROR_CEILING as ERROR_CEILING
+from eitbayes.screening.uniform_body import floor_of, involving
 
-# Shares of the rms reading. The public tanks need up to 10%, and a wrong set-up far more.
-ERROR_CEILING = 0.15
 # With noise that the user states, residuals may be this many times its standard deviation.
 _STATED_NOISE_CEILING = 2.0
 # The misfit that an inflexible prior may have: if it explains most of the change, and if not.
@@ -40,12 +40,12 @@ def judge(fit: Fit, voltages: Array) -> Verdict:
     stated = 0.0
     if fit.errors.stated is not None and not fit.errors.unknown_scale:
         stated = rms(np.sqrt(fit.errors.instrument.noise.variance)) / rms(voltages)
-    if max(misfit, model_error) > np.hypot(ERROR_CEILING, _STATED_NOISE_CEILING * stated):
+    needed = min(max(misfit, model_error), _error_beside_one_electrode(fit, voltages))
+    if needed > np.hypot(ERROR_CEILING, _STATED_NOISE_CEILING * stated):
         causes.append(
-            f"The readings need an error of {max(misfit, model_error):.0%} of their size, "
+            f"The readings need an error of {needed:.0%} of their size, "
             f"and the ceiling is {ERROR_CEILING:.0%}."
         )
-        causes.append(_likely_cause(fit, voltages))
     if (excess := _excess_over_stated_noise(fit)) > _STATED_NOISE_CEILING:
         causes.append(
             f"The residuals are {excess:.1f} times the noise that was given. It is too small, or "
@@ -82,16 +82,17 @@ def too_simple(fit: Fit, verdict: Verdict, voltages: Array) -> list[str]:
     ]
 
 
-def _likely_cause(fit: Fit, voltages: Array) -> str:
-    predicted = voltages - fit.residual
-    if predicted @ voltages < -0.5 * np.linalg.norm(predicted) * np.linalg.norm(voltages):
-        return "They have the opposite sign to the model's: check the polarity of the pairs."
-    if rms(np.sqrt(fit.errors.instrument.noise.variance)) > ERROR_CEILING / 2 * rms(voltages):
-        return (
-            "They break reciprocity, which any body obeys: check the order of the readings, "
-            "the drive and measurement patterns, and the leads."
-        )
-    return "Check the numbering and width of the electrodes, the body's size, and the protocol."
+def _error_beside_one_electrode(fit: Fit, voltages: Array) -> float:
+    """The rms error, as a share of each reading, without the readings of the worst electrode.
+
+    A wrong set-up spoils those of two electrodes at least. An object that covers one makes its
+    readings huge and unsure, which the errors allow for.
+    """
+    readout, size = fit.errors.readout, np.hypot(voltages, floor_of(voltages))
+    others = ~involving(readout.protocol)[:, readout.present]
+    squares = np.array([fit.residual**2, fit.errors.variance]) / size**2
+    others = others[others.any(axis=1)]
+    return float(np.sqrt((squares @ others.T / others.sum(axis=1)).max(axis=0).min(initial=np.inf)))
 
 
 def _has_false_skin(fit: Fit) -> bool:

@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from eitbayes.arrays import Array, Mask, rms
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.model.noise import GaussianNoise
+from eitbayes.model.noise import GaussianNoise, Regression
 from eitbayes.model.readout import Readout
-from eitbayes.screening.uniform_body import Comparison
+from eitbayes.screening.uniform_body import BETTER, Comparison
 
 # Breaches, as shares of a reading. Lesser ones are left to the estimate of the noise.
 _BAD_ELECTRODE, _WILD = 0.12, 0.3
@@ -16,7 +17,8 @@ _BAD_ELECTRODE, _WILD = 0.12, 0.3
 _HARMFUL, _HARMFUL_IF_REPEATED, _OFTEN = (0.15, 0.0), (0.45, 0.7), 3
 _STANDS_OUT, _WILD_STANDS_OUT = 5.0, 8.0
 _WEAK_DRIVE, _POOR_CONTACT = 0.2, 0.015
-_ROBUST_STEPS = 3
+_ROBUST_STEPS, _LEAST_REPEATED = 3, 0.1  # the second is a share of the readings
+_MEDIAN_SD = float(ndtri(0.75))  # the median size of a standard normal
 
 
 class Breaches(NamedTuple):
@@ -24,6 +26,7 @@ class Breaches(NamedTuple):
 
     volts: Array  # (patterns, readings)
     share: Array  # of the reading's size
+    gains: Array  # (patterns,): the log of a gain that alone explains most breaches, or else 0
     currents: Array
     harmful: tuple[float, float]  # in V: the least rms breach of an electrode, and of one reading
 
@@ -58,6 +61,15 @@ class Breaches(NamedTuple):
         worst = max(levels, key=levels.__getitem__, default=None)
         return worst if worst is not None and levels[worst] > limit else None
 
+    def weak_drive(self, candidates: list[int]) -> tuple[int, int] | None:
+        """The source and sink, from 0, of a pair whose readings are all too large or too small."""
+        gains = np.abs(self.gains) * (np.count_nonzero(self.currents, axis=1) == 2)
+        drive = self.currents[gains.argmax()]
+        # A reading and its reciprocal share the breach.
+        if gains.max() / 2 <= _POOR_CONTACT or drive.argmax() not in candidates:
+            return None
+        return int(drive.argmax()), int(drive.argmin())
+
     def wild(self, involved: Mask) -> Mask:
         """Single readings that are far worse than the rest, even of their own electrodes."""
         tested = ~np.isnan(self.share)
@@ -69,11 +81,40 @@ class Breaches(NamedTuple):
         return large & (self.share > np.maximum(_WILD, _WILD_STANDS_OUT * usual))
 
 
+def _telling_gains(fit: Regression, columns: Array) -> Array:
+    """The coefficient of each whitened column, if adding it alone makes the `fit` far better."""
+    within = fit.columns.T @ columns
+    lengths = np.sum(columns**2, axis=0) - np.sum(within * (fit.covariance @ within), axis=0)
+    pulls = fit.residual @ columns
+    gains = pulls / np.maximum(lengths, 1e-9)
+    return np.where(gains * pulls > (1 - BETTER**2) * (fit.residual @ fit.residual), gains, 0.0)
+
+
+def noise_of_change(change: Array, protocol: Protocol, uniform: Comparison) -> float | None:
+    """The standard deviation of what breaks reciprocity in a `log_change` (patterns, readings).
+
+    A few bad readings do not count. None if the protocol repeats next to nothing.
+    """
+    used = uniform.telling & ~np.isnan(change)
+    if not used.any():
+        return None
+    design = Readout(protocol, used).design
+    readings, size = (
+        each[used] * np.exp(change[used]) for each in (uniform.predicted, uniform.size)
+    )
+    fit = GaussianNoise(size**2).regress(design, readings)
+    freedom = 1 - fit.leverage
+    if freedom.mean() < _LEAST_REPEATED:
+        return None
+    tested = freedom > 0.01
+    return float(np.median(np.abs(fit.residual[tested]) / np.sqrt(freedom[tested]))) / _MEDIAN_SD
+
+
 def find_breaches(voltages: Array, protocol: Protocol, uniform: Comparison) -> Breaches | None:
     """By robust regression. None if the protocol repeats next to nothing."""
     present = ~np.isnan(voltages)
     readout, readings = Readout(protocol, present), voltages[present]
-    if readout.design.shape[1] > 0.9 * len(readings):
+    if readout.design.shape[1] > (1 - _LEAST_REPEATED) * len(readings):
         return None
     size = least = np.hypot(uniform.size[present], rms(uniform.predicted[uniform.telling]) / 4)
     # Of two readings that disagree, the one further from a uniform body's is doubted first.
@@ -88,12 +129,14 @@ def find_breaches(voltages: Array, protocol: Protocol, uniform: Comparison) -> B
         share = np.abs(readings - implied) / size
         spread = max(3 * float(np.median(share)), 0.02)
     # A reading that nothing repeats always agrees with itself.
-    share[GaussianNoise(size**2).regress(readout.design, readings).leverage > 0.99] = np.nan
+    even = GaussianNoise(size**2).regress(readout.design, readings)
+    share[even.leverage > 0.99] = np.nan
     repeated = len(readings) > _OFTEN * readout.design.shape[1]
     electrode, reading = np.multiply(_HARMFUL_IF_REPEATED if repeated else _HARMFUL, rms(implied))
     return Breaches(
         readout.spread(readings - implied),
         readout.spread(share),
+        _telling_gains(even, np.eye(len(present))[readout.pattern] * (implied / size)[:, None]),
         protocol.currents,
         (electrode, reading),
     )

@@ -7,19 +7,18 @@ import numpy as np
 from eitbayes.arrays import Array, Mask, rms
 from eitbayes.errors import InputError
 from eitbayes.screening.screen import Screening
-from eitbayes.screening.uniform_body import Comparison, series_resistances
+from eitbayes.screening.tall_body import leaves_the_plane
+from eitbayes.screening.uniform_body import ERROR_CEILING, Comparison, series_resistances
 
 _LARGEST_PHASE_TURN = 8.0  # degrees
 _OTHER_LEVEL, _EVEN = 1.8, 0.4  # a ratio, and the spread of its log over the log itself
 _SUBTRACTED, _ALIKE = 0.35, 0.9  # a share of the reference's rms, and a cosine
 # Subtraction needs a uniform body's median loss below the first, or the second times the breach.
 _WELL_FITTED, _NOISE_EXPLAINS = 0.06, 8.0
-# The log of reading over prediction, against log distance: slope, and share of variance.
-_LEAK, _LEAK_WITHOUT_REFERENCE = (-0.25, 0.7), (-0.5, 0.9)
 _NEAR_ZERO = 0.05  # of a reading's size
 _BAD_CONTACT = 0.3  # of an electrode's usual resistance
 _LEAK_NOTE = (
-    "Far readings are too small for a flat body: current leaves the plane of the ring. "
+    "A tall body fits the readings better than a flat one: current leaves the plane of the ring. "
     "To model that, give height under [body] in place of depth."
 )
 
@@ -43,7 +42,7 @@ def unpaired(data: Screening) -> Pairing:
     pairing = Pairing(
         data.voltages, None, _doubtful(data, data.voltages - uniform.predicted, uniform)
     )
-    if not data.faults and _leaks(data, uniform, _LEAK_WITHOUT_REFERENCE):
+    if not data.faults and leaves_the_plane(data):
         pairing.leaks = True
         pairing.notes.append(_LEAK_NOTE + " Without a reference there can be no image.")
     return pairing
@@ -63,8 +62,9 @@ def pair(data: Screening, empty: Screening, mode: str | None) -> Pairing:
     pairing.faults = _mismatches(data, empty, uniform.telling & ~lost)
     if pairing.faults or data.faults or empty.faults:
         return pairing
-    pairing.leaks = _leaks(empty, uniform, _LEAK)
+    pairing.leaks = leaves_the_plane(empty)
     poor = empty.unevenness > max(_WELL_FITTED, _NOISE_EXPLAINS * (empty.reciprocity or 0.0))
+    poor |= empty.own_gains or empty.misfit > ERROR_CEILING  # Subtraction would be refused.
     if pairing.leaks:
         pairing.notes.append(_LEAK_NOTE + " Sizes and absolute values are withheld.")
     if mode == "ratio" or (mode is None and (poor or pairing.leaks)):
@@ -120,26 +120,6 @@ def _mismatches(data: Screening, empty: Screening, telling: Mask) -> list[str]:
             "under [reference]."
         ]
     return []
-
-
-def _leaks(found: Screening, uniform: Comparison, limits: tuple[float, float]) -> bool:
-    """In three dimensions, a reading falls off by one more power of the distance from the drive."""
-    protocol, places = found.recording.protocol, found.recording.mesh.electrode_centres
-    if found.recording.mesh.solid.dimension == 3:
-        return False
-    ratios = found.voltages / uniform.predicted
-    usable = uniform.telling & ~protocol.driven & (ratios > 0)
-    drives, reads = (
-        np.abs(each) @ places / np.maximum(np.abs(each).sum(axis=-1, keepdims=True), 1e-300)
-        for each in (protocol.currents, protocol.weights)
-    )
-    distances = np.log(
-        np.linalg.norm(drives[:, None] - reads, axis=2)[usable] + 1e-3 * np.ptp(places)
-    )
-    if usable.sum() < 20 or distances.std() < 0.1:
-        return False
-    (spread, joint), (_, other) = np.cov(distances, np.log(ratios[usable]))
-    return bool(joint < limits[0] * spread and joint**2 > limits[1] * spread * other)
 
 
 def _doubtful(found: Screening, excess: Array, uniform: Comparison) -> Mask:

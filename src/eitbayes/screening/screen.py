@@ -3,15 +3,19 @@
 Only laws that every body obeys can condemn a reading. A poor uniform fit alone condemns nothing.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from eitbayes.arrays import Array, Mask
-from eitbayes.screening.reciprocity import find_breaches
+from eitbayes.arrays import Array, Mask, rms
+from eitbayes.screening.reciprocity import find_breaches, noise_of_change
+from eitbayes.screening.rivals import change_error, is_noise
 from eitbayes.screening.rounding import common_step
 from eitbayes.screening.uniform_body import (
+    BETTER,
+    ERROR_CEILING,
     MOST_WRONG_SIGNS,
+    SUSPICIOUS_SCORE,
     Comparison,
     compare_uniform,
     involving,
@@ -19,14 +23,12 @@ from eitbayes.screening.uniform_body import (
     series_resistances,
     wrong_signs,
 )
-from eitbayes.screening.wiring import best_protocol, swapped_leads
+from eitbayes.screening.wiring import Guess, better_wiring, protocol_guesses
+from eitbayes.setup.arrange import arrange
 from eitbayes.setup.recording import Recording
 
-_SUSPICIOUS_SCORE = 0.1
-_BETTER = 0.6  # another protocol must cut the score to this share
 _DEAD = 0.1  # of the size of the readings two electrodes away
 _ROUNDS_TO_ZERO = 2.0  # steps of a uniform body's reading; a quarter of that is rounded to zero
-_HOPELESS = 0.15  # the median breach of reciprocity
 
 
 @dataclass
@@ -36,9 +38,11 @@ class Screening:
     recording: Recording
     resistances: Array  # of a uniform body; see `uniform_resistances`
     voltages: Array
+    change: Array | None = None  # the `log_change` between it and another recording of the rig
     notes: list[str] = field(default_factory=list)  # what was mended
     faults: list[str] = field(default_factory=list)  # why the readings cannot come from the set-up
     reciprocity: float | None = None  # the median breach, if the protocol repeats anything
+    own_gains: bool = False  # each reading has a gain, so that only a change is reciprocal
     _compared: dict[tuple[bool, bytes], Comparison] = field(default_factory=dict)
 
     def compared(self, signed: bool = True) -> Comparison:
@@ -52,9 +56,18 @@ class Screening:
     def unevenness(self) -> float:
         """The median loss of a uniform body whose contacts may differ."""
         uniform = self.compared()
-        contacts = series_resistances(self.voltages - uniform.predicted, self.recording.protocol)[1]
-        loss = losses(self.voltages, uniform.predicted + contacts, float(np.nanmin(uniform.size)))
+        loss = losses(self.voltages, self._with_contacts(), float(np.nanmin(uniform.size)))
         return float(np.median(loss[uniform.telling]))
+
+    @property
+    def misfit(self) -> float:
+        """The rms by which that body misses the readings, over the rms reading."""
+        present = ~np.isnan(self.voltages)
+        return rms((self.voltages - self._with_contacts())[present]) / rms(self.voltages[present])
+
+    def _with_contacts(self) -> Array:
+        uniform = self.compared().predicted
+        return uniform + series_resistances(self.voltages - uniform, self.recording.protocol)[1]
 
     def leave_out(self, readings: Mask, note: str) -> None:
         """Drop readings, and say so."""
@@ -64,10 +77,11 @@ class Screening:
 
 
 def screen(
-    recording: Recording, resistances: Array, exclude: list[int], keep: list[int] | str
-) -> Screening:
+    recording: Recording, resistances: Array, exclude: list[int], keep: list[int] | str,
+    change: Array | None = None,
+) -> Screening:  # fmt: skip
     """Electrodes count from 1. With `keep` "all", nothing is left out but what `exclude` names."""
-    found = Screening(recording, resistances, recording.voltages, list(recording.warnings))
+    found = Screening(recording, resistances, recording.voltages, change, list(recording.warnings))
     involved = involving(recording.protocol)
     for electrode in exclude:
         found.leave_out(involved[electrode - 1], f"Electrode {electrode} is excluded.")
@@ -83,7 +97,7 @@ def screen(
     candidates = [] if keep == "all" else [e for e in range(len(involved)) if e + 1 not in keep]
     signed = not recording.magnitudes and bool(np.nanmin(found.voltages) < 0)
     _drop_zeros(found, involved, protected, signed)
-    if _names_another_protocol(found, signed):
+    if _names_another_protocol(found, signed) or _finds_no_signal(found, signed):
         return found
     if keep != "all":
         _drop_saturated(found)
@@ -91,17 +105,41 @@ def screen(
     if _names_swapped_leads(found, signed):
         return found
     _mend_signs(found, signed)
+    if keep != "all":
+        _drop_useless_driven(found)
     _test_reciprocity(found, involved, candidates, protected)
     _test_signs(found)
     return found
 
 
 def _names_another_protocol(found: Screening, signed: bool) -> bool:
+    """One that predicts far better both the readings and their change, and passes the screening."""
     stated, recording = found.compared(signed).score, found.recording
-    if recording.as_stored is None or stated < _SUSPICIOUS_SCORE:
+    if recording.as_stored is None or stated < SUSPICIOUS_SCORE:
         return False
-    guess = best_protocol(recording.as_stored, found.resistances)
-    if guess is None or guess.score > _BETTER * stated:
+
+    def change_under(guess: Guess) -> Array | None:
+        if found.change is None:
+            return None
+        whole = "driven" in guess.keys and found.change.shape == guess.protocol.shape
+        stored = found.change.ravel() if whole else found.change[~recording.protocol.missing]
+        frames = arrange(stored, ~guess.protocol.missing)
+        return None if frames is None or np.isnan(frames).all() else frames[0]
+
+    def share_left(guess: Guess) -> float:
+        if (change := change_under(guess)) is None:
+            return guess.score / stated
+        return guess.score / stated * change_error(change, recording.mesh, guess.protocol) / error
+
+    error = 1.0
+    if found.change is not None:
+        error = change_error(found.change, recording.mesh, recording.protocol)
+    guesses = protocol_guesses(recording.as_stored, found.resistances)
+    guess = min(guesses, key=lambda each: round(share_left(each), 6), default=None)
+    if guess is None or share_left(guess) > BETTER:
+        return False
+    tried = replace(recording, voltages=guess.voltages, protocol=guess.protocol, as_stored=None)
+    if screen(tried, found.resistances, [], [], change_under(guess)).faults:
         return False
     table = recording.setup and recording.setup.protocol
     same_pairs = table and (table.drive, table.measure) == (
@@ -113,19 +151,29 @@ def _names_another_protocol(found: Screening, signed: bool) -> bool:
     return True
 
 
+def _finds_no_signal(found: Screening, signed: bool) -> bool:
+    uniform, recording = found.compared(signed), found.recording
+    if uniform.score < SUSPICIOUS_SCORE:
+        return False
+    if not is_noise(found.voltages, recording.mesh, recording.protocol, uniform, found.change):
+        return False
+    found.faults.append(
+        "There is no signal: noise about an offset explains the readings better than a body does."
+    )
+    return True
+
+
 def _names_swapped_leads(found: Screening, signed: bool) -> bool:
     recording = found.recording
-    pair = swapped_leads(found.voltages, recording.protocol, found.compared(signed), signed)
-    if pair is None:
+    order = better_wiring(found.voltages, recording.protocol, found.compared(signed), signed)
+    if order is None:
         return False
-    electrodes = recording.setup and recording.setup.electrodes
-    wiring = list(
-        (electrodes and electrodes.wiring) or range(1, recording.protocol.electrode_count + 1)
-    )
-    wiring[pair[0]], wiring[pair[1]] = wiring[pair[1]], wiring[pair[0]]
+    electrodes, numbers = recording.setup and recording.setup.electrodes, np.arange(len(order)) + 1
+    wiring = np.array((electrodes and electrodes.wiring) or numbers)[order]
+    *others, last = numbers[order + 1 != numbers]
     found.faults.append(
-        f"The leads of electrodes {pair[0] + 1} and {pair[1] + 1} look swapped. "
-        f"Under [electrodes], write: wiring = {wiring}."
+        f"The leads of electrodes {', '.join(map(str, others))} and {last} look swapped. "
+        f"Under [electrodes], write: wiring = {wiring.tolist()}."
     )
     return True
 
@@ -158,14 +206,41 @@ def _drop_saturated(found: Screening) -> None:
 
 def _drop_dead(found: Screening, involved: Mask, candidates: list[int], signed: bool) -> None:
     uniform = found.compared(signed)
+    # Far along a narrow body, a sound electrode reads next to nothing too, so those do not count.
     shares = np.abs(found.voltages) / uniform.size
-    own = involved & uniform.telling
+    own = involved & uniform.telling & (np.abs(uniform.predicted) > uniform.size / 2)
     # The upper quartile, since an electrode's neighbours share half of their readings with it.
     levels = np.array([np.quantile(shares[each], 0.75) if each.any() else np.nan for each in own])
     dead = levels < _DEAD * np.minimum(np.roll(levels, 2), np.roll(levels, -2))
     for electrode in np.intersect1d(np.flatnonzero(dead), candidates):
         found.leave_out(
             involved[electrode], f"Electrode {electrode + 1} is dead: it reads next to nothing."
+        )
+
+
+def _drop_useless_driven(found: Screening) -> None:
+    """They are useless if zero predicts them better than a body with any contacts does.
+
+    That also happens if the electrodes are stated too narrow, but negative contacts then fit.
+    """
+    protocol, present = found.recording.protocol, ~np.isnan(found.voltages)
+    driven, others = present & protocol.driven, found.compared().telling & ~protocol.driven
+    if not (driven.any() and others.any()):
+        return
+    # Each pattern's nearest readings, which are its largest, set the scale of its driven ones.
+    perfect = protocol.read(found.resistances[0])
+    products, squares = (
+        np.sum(perfect * each, axis=1, keepdims=True, where=others)
+        for each in (found.voltages, perfect)
+    )
+    perfect *= products / np.where(squares > 0, squares, np.inf)
+    excess, sizes = found.voltages - perfect, np.abs(found.voltages[driven])
+    contacts, of_any_sign = series_resistances(excess, protocol)
+    positive = (protocol.currents[:, None] * protocol.weights) @ np.fmax(contacts, 0)
+    errors, least = (np.abs(excess - each)[driven] for each in (positive, of_any_sign))
+    if np.median(errors - sizes) > 0 and np.median(least - ERROR_CEILING * sizes) > 0:
+        found.leave_out(
+            driven, "The readings on driven electrodes are useless: no body or contact gives them."
         )
 
 
@@ -199,6 +274,8 @@ def _test_reciprocity(
 ) -> None:
     protocol = found.recording.protocol
     breaches = find_breaches(found.voltages, protocol, found.compared())
+    if breaches is not None and _has_own_gains(found, float(np.nanmedian(breaches.share))):
+        return
     for _ in range(len(involved) // 5):
         if (
             breaches is None
@@ -217,8 +294,14 @@ def _test_reciprocity(
             involved[electrode],
             f"Electrode {electrode + 1} has a bad contact: its drives break reciprocity.",
         )
+    elif (pair := breaches.weak_drive(candidates)) is not None:
+        found.leave_out(
+            involved[pair[0]],
+            f"Electrode {pair[0] + 1} is weak: as a pair with electrode {pair[1] + 1}, it has "
+            "one gain when it drives and another when it senses.",
+        )
     found.reciprocity = float(np.nanmedian(breaches.share))
-    if found.reciprocity > _HOPELESS:
+    if found.reciprocity > ERROR_CEILING:
         found.faults.append(
             "The readings break reciprocity, which every body obeys. Check their order, "
             "the drive and measurement patterns, and the leads."
@@ -228,6 +311,18 @@ def _test_reciprocity(
             breaches.wild(involved) & ~protected,
             "Some readings are wild: the others contradict them.",
         )
+
+
+def _has_own_gains(found: Screening, breach: float) -> bool:
+    """Whether the readings break reciprocity throughout, while their change clearly obeys it."""
+    if found.change is None or breach < BETTER * ERROR_CEILING:
+        return False
+    noise = noise_of_change(found.change, found.recording.protocol, uniform := found.compared())
+    if noise is None or noise > ERROR_CEILING * rms(np.nan_to_num(found.change[uniform.telling])):
+        return False
+    found.own_gains, found.reciprocity = True, breach
+    found.notes.append("Each reading has a gain of its own: only their change obeys reciprocity.")
+    return True
 
 
 def _test_signs(found: Screening) -> None:

@@ -11,7 +11,12 @@ from eitbayes.geometry.protocol import Protocol
 from eitbayes.linalg.packed import unpack
 from eitbayes.rig.contacts import typical_contacts
 
+# A share of the readings. The public tanks need errors of up to 10%, and a wrong set-up far more.
+ERROR_CEILING = 0.15
+BETTER = 0.6  # A rival must cut the errors to this share.
+SUSPICIOUS_SCORE = 0.1  # No rival is sought for a uniform body that misses the readings by less.
 MOST_WRONG_SIGNS = 0.1
+LARGEST_LOSS = 2.0  # in the log of a reading, so that no one reading dominates
 _CONTACTS = np.geomspace(0.1, 300, 8)  # in typical ones
 _FLOOR = 0.3  # of the median reading; smaller readings count as if they had this size
 
@@ -71,7 +76,8 @@ def floor_of(readings: Array) -> float:
 
 def losses(voltages: Array, predicted: Array, floor: float) -> Array:
     """The gap on a scale that is logarithmic above `floor`, capped so that no reading dominates."""
-    return np.minimum(np.abs(np.arcsinh(voltages / floor) - np.arcsinh(predicted / floor)), 2.0)
+    gaps = np.arcsinh(voltages / floor) - np.arcsinh(predicted / floor)
+    return np.minimum(np.abs(gaps), LARGEST_LOSS)
 
 
 def series_resistances(excess: Array, protocol: Protocol) -> tuple[Array, Array]:

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, Indices
 from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
-from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.disc import disc_mesh
+from eitbayes.geometry.mesh import MAX_ELECTRODES, Mesh
 from eitbayes.geometry.patterns import named_protocol
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.screening.uniform_body import (
+    BETTER,
     MOST_WRONG_SIGNS,
     Comparison,
     compare_uniform,
@@ -29,14 +31,15 @@ from eitbayes.setup.arrange import Values, arrange
 _PLAUSIBLE = 0.6  # the worst score of a real body that is far from uniform
 _MOST_SKIPS, _SUSPECTS = 8, 10
 _LONG_FRAME = 32**2  # readings; a shorter axis may well be a frame, and not the time
-# A swap must remove this share of the loss on its readings, from at least this loss.
-_SWAP_GAIN, _SWAP_LOSS = 0.35, 0.25
+_SWAP_LOSS = 0.25  # No lead is doubted whose readings a uniform body misses by less.
 
 
 class Guess(NamedTuple):
     """Keys of the [protocol] table, and how well they fit."""
 
     keys: dict[str, Any]
+    protocol: Protocol
+    voltages: Array  # (patterns, readings): the first frame, as this protocol reads it
     score: float
 
     def __str__(self) -> str:
@@ -45,6 +48,13 @@ class Guess(NamedTuple):
 
 def best_protocol(values: Values, resistances: Array) -> Guess | None:
     """The standard protocol under which the first frame is most like a uniform body's."""
+    guesses = protocol_guesses(values, resistances)
+    best = min(guesses, key=lambda guess: round(guess.score, 6), default=None)
+    return best if best and best.score < _PLAUSIBLE else None
+
+
+def protocol_guesses(values: Values, resistances: Array) -> list[Guess]:
+    """Every standard protocol that the layout of `values` allows."""
     guesses = []
     sizes = {values.size, *values.shape, *(a * b for a, b in combinations(values.shape, 2))}
     for keys, protocol in _standard_protocols(resistances.shape[1] + 1, sizes):
@@ -54,21 +64,27 @@ def best_protocol(values: Values, resistances: Array) -> Guess | None:
         signed = bool(np.nanmin(frames[0]) < 0)
         score = compare_uniform(frames[0], protocol, resistances[2:3], signed).score
         if (full := arrange(values.real, np.ones_like(protocol.missing))) is not None:
-            zero = full[0] == 0
-            # Zeros mark the driven readings, and so rule out drives that would leave others.
-            if zero.sum() >= len(zero) and not zero[protocol.missing].all():
+            blank = np.nan_to_num(full[0]) == 0
+            # Blanks mark the driven readings, and so rule out drives that would leave others.
+            if blank.sum() >= len(blank) and not blank[protocol.missing].all():
                 continue
-            keys["driven"] = "zero" if zero[protocol.missing].all() else "kept"
-        guesses.append(Guess(keys, score))
-    best = min(guesses, key=lambda guess: round(guess.score, 6), default=None)
-    return best if best and best.score < _PLAUSIBLE else None
+            keys["driven"] = "zero" if (full[0][protocol.missing] == 0).all() else "kept"
+        guesses.append(Guess(keys, protocol, frames[0], score))
+    return guesses
 
 
 def suggest_by_count(values: Values, mesh: Mesh) -> str | None:
     """A hint for readings that are too many or too few for their protocol."""
-    resistances = uniform_resistances(mesh, ResistanceMap(mesh))
-    guess = best_protocol(first_frames(values), resistances)
-    return guess and f"They fit another drive or skip. Under [protocol], write: {guess}"
+    values = first_frames(values)
+    if guess := best_protocol(values, uniform_resistances(mesh, ResistanceMap(mesh))):
+        return f"They fit another drive or skip. Under [protocol], write: {guess}"
+    for count in range(4, MAX_ELECTRODES + 1):
+        sizes = {count * (count - omitted) for omitted in (0, 3, 4)}
+        if count != len(mesh.electrodes) and sizes & {values.size, *values.shape}:
+            disc = disc_mesh(1.0, np.arange(count) * 360 / count, 2 / count, 1.0, 0.5)
+            if guess := best_protocol(values, uniform_resistances(disc, ResistanceMap(disc))):
+                return f"They fit a ring of {count} electrodes, with {guess}"
+    return None
 
 
 def first_frames(values: Values) -> Values:
@@ -78,29 +94,48 @@ def first_frames(values: Values) -> Values:
     return values.take([0], axis=int(np.argmax(values.shape)))
 
 
-def swapped_leads(
+def better_wiring(
     voltages: Array, protocol: Protocol, stated: Comparison, signed: bool
-) -> tuple[int, int] | None:
-    """Two electrodes, from 0, whose exchange mends the readings of both."""
-    involved = involving(protocol) & stated.telling
-    before = np.array([stated.loss[each].mean() if each.any() else 0.0 for each in involved])
-    suspects = [
-        each for each in np.argsort(-before)[:_SUSPECTS].tolist() if before[each] > _SWAP_LOSS
-    ]
-    full, floor, gains = np.pad(stated.resistance, (0, 1)), float(np.nanmin(stated.size)), {}
-    for first, second in combinations(sorted(suspects), 2):
-        order = np.arange(len(full))
-        order[[first, second]] = second, first
-        moved = full[np.ix_(order, order)]
-        predicted = protocol.read((moved - moved[-1] - moved[:, -1:] + moved[-1, -1])[:-1, :-1])
-        predicted = stated.scale * (predicted if signed else np.abs(predicted))
-        after = losses(voltages, predicted, floor)
-        mended = all(
-            after[involved[e]].mean() < (1 - _SWAP_GAIN) * before[e] for e in (first, second)
-        )
-        if mended and wrong_signs(voltages, predicted, stated) < MOST_WRONG_SIGNS / 2:
-            gains[first, second] = (stated.loss - after)[stated.telling].sum()
-    return max(gains, key=gains.__getitem__, default=None)
+) -> Indices | None:
+    """For each lead, the one whose stated place it has, if that mends all the leads that move.
+
+    Exchanges of two leads are made in turn, each time the best, while they bring the readings
+    nearer to a uniform body's.
+    """
+    involved, full = involving(protocol) & stated.telling, np.pad(stated.resistance, (0, 1))
+    unmoved = order = np.arange(len(full))
+
+    def by_lead(found: Comparison) -> Array:
+        return np.array([found.loss[each].mean() if each.any() else 0.0 for each in involved])
+
+    def rewired(orders: Indices) -> Array:
+        moved = full[orders[:, :, None], orders[:, None]]
+        grounded = moved - moved[:, -1:] - moved[:, :, -1:] + moved[:, -1:, -1:]
+        return np.ascontiguousarray(grounded[:, :-1, :-1])
+
+    best = stated
+    for _ in unmoved:
+        own = by_lead(best)
+        suspects = [each for each in np.argsort(-own) if own[each] > _SWAP_LOSS]
+        if wrong_signs(voltages, best.predicted, best) == 0:
+            suspects = suspects[:_SUSPECTS]
+        if not (pairs := [list(pair) for pair in combinations(suspects, 2)]):
+            break
+        orders = np.tile(order, (len(pairs), 1))
+        for each, pair in zip(orders, pairs, strict=True):
+            each[pair] = each[pair[::-1]]
+        predicted = best.scale * protocol.read(rewired(orders))[:, stated.telling]
+        predicted = predicted if signed else np.abs(predicted)
+        loss = losses(voltages[stated.telling], predicted, float(np.nanmin(best.size)))
+        trial = orders[loss.mean(axis=1).argmin()]
+        found = compare_uniform(voltages, protocol, rewired(trial[None]), signed)
+        if found.score >= best.score:
+            break
+        order, best = trial, found
+    moved = order != unmoved
+    mended = moved.any() and (by_lead(best) < BETTER * by_lead(stated))[moved].all()
+    signs_hold = wrong_signs(voltages, best.predicted, best) < MOST_WRONG_SIGNS / 2
+    return order if mended and signs_hold else None
 
 
 def _standard_protocols(count: int, sizes: set[int]) -> Iterator[tuple[dict[str, Any], Protocol]]:
