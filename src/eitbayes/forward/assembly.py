@@ -22,7 +22,7 @@ class Terms(NamedTuple):
 def stiffness(mesh: Mesh, order: int) -> Terms:
     """∫ ∇φ_i · ∇φ_j over each cell, to be multiplied by its conductivity."""
     slopes = barycentric_slopes(mesh.nodes[mesh.cells])
-    metric = mesh.measures(mesh.cells)[:, None, None] * (slopes.swapaxes(1, 2) @ slopes)
+    metric = mesh.conducting(mesh.cells)[:, None, None] * (slopes.swapaxes(1, 2) @ slopes)
     blocks = np.tensordot(metric, elements.mean_slope_products(mesh.dimension + 1, order))
     return Terms(elements.unknowns(mesh, mesh.cells, order), blocks, np.arange(len(mesh.cells)))
 
@@ -36,7 +36,7 @@ def contact(mesh: Mesh, order: int) -> Terms:
     voltage = elements.label_limit(mesh) + electrode
     return Terms(
         np.column_stack([elements.unknowns(mesh, facets, order), voltage]),
-        mesh.measures(facets)[:, None, None] * (difference.T @ mass @ difference),
+        mesh.conducting(facets)[:, None, None] * (difference.T @ mass @ difference),
         len(mesh.cells) + electrode,
     )
 

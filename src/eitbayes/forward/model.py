@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eitbayes.arrays import Array, blocks, positive_array, real_array
+from eitbayes.arrays import Array, blocks, finite_array, positive_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
+from eitbayes.forward.shape_slopes import ShapeSlopes
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.linalg.lanes import LANES
@@ -27,7 +28,7 @@ class ForwardModel:
         if order not in (1, 2):
             raise InputError(f"order: expected 1 (linear elements) or 2 (quadratic), found {order}")
         check_electrode_count(mesh, protocol)
-        self.mesh, self.protocol = mesh, protocol
+        self.mesh, self.protocol, self._order = mesh, protocol, order
         self.contact_impedance = contact_impedances(contact_impedance, len(mesh.electrodes))
         self._resistance = ResistanceMap(mesh, order=order)
 
@@ -48,6 +49,19 @@ class ForwardModel:
     def contact_jacobian(self, sigma: ArrayLike) -> Array:
         """d voltages / d contact_impedance: (cells,) -> (patterns, readings, L)."""
         return self._readings_of(self._jacobians(sigma)[1])
+
+    def shape_jacobian(self, sigma: ArrayLike, motions: ArrayLike) -> Array:
+        """d voltages along `motions` (count, nodes, d) of nodes: (patterns, readings, count)."""
+        sigma, motions = self._conductivity(sigma), finite_array(motions, "motions")
+        if self.mesh.solid is not self.mesh or sigma.ndim != 1:
+            raise InputError(
+                "a shape Jacobian takes one field, on a mesh that is no pipe's section"
+            )
+        if motions.shape[1:] != self.mesh.nodes.shape or not len(motions):
+            expected = ", ".join(map(str, self.mesh.nodes.shape))
+            raise InputError(f"motions: expected shape (count, {expected}), found {motions.shape}")
+        slopes = ShapeSlopes(self.mesh, motions, order=self._order)
+        return self._readings_of(slopes(sigma, self.contact_impedance).T)
 
     def gradient(self, sigma: ArrayLike, weights: ArrayLike) -> Array:
         """d sum(weights · voltages) / d sigma -> (..., cells). Leading axes broadcast."""

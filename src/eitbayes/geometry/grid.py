@@ -15,8 +15,10 @@ _IN_SIGHT = 0.45  # of the body's width, above and below the electrodes
 class Pixels:
     """The `points` (pixels inside, d) in m, of those of `centres` (..., d) that lie in a body."""
 
-    def __init__(self, mesh: Mesh, centres: Array):
-        self.inside = mesh.contains(centres.reshape(-1, mesh.dimension)).reshape(centres.shape[:-1])
+    def __init__(self, mesh: Mesh, centres: Array, *others: Mesh):
+        flat = centres.reshape(-1, mesh.dimension)
+        inside = np.any([each.contains(flat) for each in (mesh, *others)], axis=0)
+        self.inside = inside.reshape(centres.shape[:-1])
         self.points = centres[self.inside]
 
     def image(self, values: Array, outside: float = np.nan) -> Array:
@@ -31,9 +33,10 @@ class Grid(Pixels):
     """Pixels (row, column) on the smallest square that holds a 2D body, with row 0 at the top.
 
     For a 3D body, voxels (layer, row, column) on the smallest box, with layer 0 at the bottom.
+    Those that lie in any of the `others` count as inside too.
     """
 
-    def __init__(self, mesh: Mesh, across: Across):
+    def __init__(self, mesh: Mesh, across: Across, *others: Mesh):
         across = across if isinstance(across, int) else across[mesh.dimension - 2]
         sides = mesh.sides_of_box if mesh.dimension == 3 else np.full(2, mesh.width)
         self.pixel_size = float(np.prod(sides / across))  # in m² or m³
@@ -41,7 +44,7 @@ class Grid(Pixels):
         offsets[1] *= -1
         self.axes = dict(zip("xyz", mesh.centre[:, None] + offsets, strict=False))  # in m
         places = np.meshgrid(*reversed(self.axes.values()), indexing="ij")
-        super().__init__(mesh, np.stack(places[::-1], axis=-1))
+        super().__init__(mesh, np.stack(places[::-1], axis=-1), *others)
 
 
 class Slices:

@@ -47,6 +47,7 @@ class Mesh:
         depth: float = 1.0,
     ):
         self.nodes = finite_array(nodes, "nodes").copy()
+        self.depth_slope = np.zeros(2)  # of a 2D body's depth from its centre, as a share, in 1/m
         self.sides: dict[str, str] = {}  # the user's names for a picture's top, bottom, left, right
         if self.nodes.ndim != 2 or self.nodes.shape[1] not in (2, 3):
             raise InputError(f"nodes: expected shape (N, 2) or (N, 3), found {self.nodes.shape}")
@@ -72,6 +73,13 @@ class Mesh:
     def measures(self, simplices: Indices) -> Array:
         """Volume (m³) of each cell or area (m²) of each facet, with the depth of a 2D body."""
         return self.depth * simplex_measures(self.nodes[simplices])
+
+    def conducting(self, simplices: Indices) -> Array:
+        """The `measures` that the current meets, where the depth slopes."""
+        if not self.depth_slope.any():
+            return self.measures(simplices)
+        offsets = self.nodes[simplices].mean(axis=1) - self.centre
+        return self.measures(simplices) * (1 + offsets @ self.depth_slope)
 
     def contains(self, points: Array) -> Mask:
         """Which points (P, d), in m, lie in the body."""
@@ -155,23 +163,29 @@ class Mesh:
         if len(self.nodes) <= most or self.solid is not self:
             return self
         parts = collapsed(self.nodes, self.cells, self.electrodes, wanted, self.width)
-        return Mesh(*parts, self.depth).kept_fine()
+        return self._like(*parts).kept_fine()
 
     def kept_fine(self) -> Self:
         """This mesh, which from now on is sampled on however fine it is."""
         self.coarse = self
         return self
 
-    def moved(self, shifts: Array) -> "Mesh":
+    def moved(self, shifts: Array, depth_slope: Array | None = None) -> "Mesh":
         """With its nodes shifted a little, by (N, d) in m."""
-        mesh = Mesh(self.nodes + shifts, self.cells, self.electrodes, self.depth)
+        mesh = self._like(self.nodes + shifts, self.cells, self.electrodes)
+        mesh.depth_slope = self.depth_slope if depth_slope is None else depth_slope
         mesh.sides, mesh.ring_height = self.sides, self.ring_height
         return mesh.kept_fine() if self.coarse is self else mesh
 
     @cached_property
     def subdivided(self) -> "Mesh":
         """With every edge halved. Its cell c lies in the cell c modulo their number here."""
-        return Mesh(*self._halved(), self.depth)
+        return self._like(*self._halved())
+
+    def _like(self, nodes: Array, cells: Indices, electrodes: Sequence[Indices]) -> "Mesh":
+        mesh = Mesh(nodes, cells, electrodes, self.depth)
+        mesh.depth_slope = self.depth_slope
+        return mesh
 
     def _halved(self) -> tuple[Array, Indices, list[Indices]]:
         count = len(self.nodes)

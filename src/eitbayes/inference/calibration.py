@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from eitbayes.arrays import Array, Mask
-from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.inference.empirical_bayes import with_levels
+from eitbayes.inference.empirical_bayes import conditional, with_levels
 from eitbayes.inference.error_budget import Errors, StatedNoise, estimates_model_error
 from eitbayes.inference.fit import Fit, Fitter
 from eitbayes.inference.mesh_correction import mesh_correction
@@ -24,20 +24,22 @@ from eitbayes.model.readout import Readout
 from eitbayes.model.starts import laplace_positions
 from eitbayes.model.unknown import Unknown
 from eitbayes.montecarlo.budget import UNLIMITED, Budget
+from eitbayes.priors.settings import PriorSettings
 from eitbayes.priors.smooth import UniformField
+from eitbayes.rig.built import Geometry
 from eitbayes.rig.contacts import Contacts
 from eitbayes.rig.model_errors import NETWORK, NETWORK_CHANGE, network_level_covering
 from eitbayes.rig.reference_level import ReferenceLevel
 
-_MESH_DRAWS = 6
+MakePrior = Callable[[Mesh, float], Prior]  # from the sampler's mesh and a background in S/m
+_MESH_DRAWS, _MOST_MESHES = 6, 5
 
 
 @dataclass(frozen=True)
 class Calibrator:
-    """Fits the readings of `readout` on `mesh`, of which `solver` is the most accurate."""
+    """Fits the readings of `readout` on a body of this `geometry`."""
 
-    mesh: Mesh
-    solver: ResistanceMap
+    geometry: Geometry
     readout: Readout
     background: float  # a rough conductivity in S/m, of the reference if there is one
     contacts: Array | None  # (L,) in Ω·m², or None if they are unknowns
@@ -51,37 +53,76 @@ class Calibrator:
     budget: Budget = UNLIMITED
 
     def fit(
-        self, readings: Array, make_prior: Callable[[float], Prior],
+        self, readings: Array, make_prior: MakePrior,
         reference: Array | None = None, noise: StatedNoise | None = None,
     ) -> Fit:  # fmt: skip
-        """`make_prior` takes the background in S/m. A `reference` is of a uniform body."""
+        """The posterior of `readings` (V), or of their change from a uniform `reference`."""
         empty = None if reference is None else self.fit_uniform(reference)
-        prior, rig = make_prior(self.background_of(empty)), self._rig_unknowns(empty)
-        fitter = self._fitter(prior, [*rig, *self.unknowns], empty is not None)
-        errors = self._errors(readings, empty, noise)
+        errors, background = self._errors(readings, empty, noise), self.background_of(empty)
+        unknowns = [*self._rig_unknowns(empty), *self.unknowns]
+
+        def fitter_on(geometry: Geometry, make: MakePrior = make_prior) -> Fitter:
+            prior = make(geometry.mesh.coarse, background)
+            return self._fitter(geometry, prior, unknowns, empty is not None)
+
+        fitter = fitter_on(self.geometry)
         if self.unknowns or self.forward:
             start = fitter.predictor.start
-            offset = fitter.correction(start[None])[0] - (
-                0.0 if empty is None else empty.resistance
-            )
+            offset = fitter.correction(start[None])[0] - (empty.resistance if empty else 0.0)
             check_posterior(Posterior(fitter.predictor, errors.likelihood(offset)), start)
-        fit = self._climbed(fitter, fitter.predictor.start, errors)
-        wide = rig and self.contacts is None and (empty is None or self.doubtful.any())
+        # A prior that cannot take any body would pass what it lacks off as a deformed rig.
+        unfitted = self.geometry.shape and self.geometry.mean is None and empty is None
+        if unfitted and (kind := fitter.predictor.prior.parameterisation).is_flexible:
+            if kind.is_sharp:  # False objects would trap the search, so a smooth field leads.
+                smooth_on = partial(fitter_on, make=PriorSettings().build)
+                lead = self._with_shape(smooth_on(self.geometry), smooth_on, errors, False)[1]
+                moved = lead.geometry.mesh is not self.geometry.mesh
+                fitter = fitter_on(lead.geometry) if moved else fitter
+            fitter, fit = self._with_shape(fitter, fitter_on, errors, uneven=False)
+        else:
+            fit = self._climbed(fitter, fitter.predictor.start, errors)
+        wide = self.contacts is None and not self.forward and (empty is None or self.doubtful.any())
         if wide and self.readout.has_driven:
             contacts, columns = fitter.predictor.parts[0]
             assert isinstance(contacts, Contacts)
-            unknowns = [contacts.narrowed(fit.mode[columns]), *fitter.predictor.unknowns[1:]]
-            fitter, theta = self._fitter(prior, unknowns, empty is not None), fit.mode.copy()
+            unknowns[0], theta = contacts.narrowed(fit.mode[columns]), fit.mode.copy()
+            fitter = self._fitter(fitter.geometry, fit.posterior.prior, unknowns, empty is not None)
             theta[columns] = 0
             fit = fitter.climbed(theta, fit.errors)
         return replace(fitter.surveyed(fit), reference=empty)
 
-    def fit_uniform(self, readings: Array) -> Fit:
-        """The best body of one conductivity."""
-        prior = Prior(UniformField(self.mesh, self.background))
-        fitter = self._fitter(prior, self._rig_unknowns(None), is_change=False)
-        errors = Errors.of(self.readout, readings, None, None, self.least_variance)
+    def fit_uniform(self, readings: Array, with_shape: bool = False) -> Fit:
+        """The best body of one conductivity. Its `geometry` is fitted too, if asked."""
+        terms, unknowns = self.geometry.remaining_terms(), self._rig_unknowns(None)
+        errors = Errors.of(self.readout, readings, None, None, self.least_variance, terms)
+
+        def fitter_on(geometry: Geometry) -> Fitter:
+            prior = Prior(UniformField(geometry.mesh, self.background))
+            return self._fitter(geometry, prior, unknowns, is_change=False)
+
+        fitter = fitter_on(self.geometry)
+        if with_shape:
+            return self._with_shape(fitter, fitter_on, errors, uneven=True)[1]
         return fitter.climbed(fitter.predictor.start, errors)
+
+    def _with_shape(
+        self, fitter: Fitter, fitter_on: Callable[[Geometry], Fitter], errors: Errors, uneven: bool
+    ) -> tuple[Fitter, Fit]:
+        """The shape is an error of the linear model. Its mean is where the next mesh is drawn."""
+        others, theta = errors.terms, fitter.predictor.start
+        for moves_left in reversed(range(_MOST_MESHES)):
+            terms = fitter.geometry.prior_terms(uneven)
+            fit = self._climbed(fitter, theta, replace(errors, terms=(*others, *terms)))
+            geometry = fitter.geometry.told(
+                terms, *conditional(fit.errors, terms, fit.linearisation)
+            )
+            if not moves_left or (moved := geometry.moved()) is geometry:
+                break
+            fitter, errors = fitter_on(moved), fit.errors
+            # A field's modes are those of its mesh, so only other priors can go on from their θ.
+            kind = fitter.predictor.prior.parameterisation
+            theta = fit.mode if kind.is_sharp or uneven else fitter.predictor.start
+        return replace(fitter, geometry=geometry), replace(fit, geometry=geometry)
 
     def refit(
         self, fit: Fit, prior: Prior, errors: Errors | None = None, hold_others: bool = False
@@ -94,7 +135,7 @@ class Calibrator:
         if hold_others:
             unknowns = tuple(each.held(fit.mode[columns]) for each, columns in before.parts)
             theta = theta[: prior.size]
-        fitter = self._fitter(prior, unknowns, errors.baseline is not None)
+        fitter = self._fitter(fit.geometry, prior, unknowns, errors.baseline is not None)
         if prior.parameterisation.is_sharp and not same and estimates_model_error(errors.stated):
             # Small errors trap a climb from afar, so a free fit, whose errors start large, leads.
             theta = fitter.climbed(theta, replace(errors, levels={})).mode
@@ -109,7 +150,7 @@ class Calibrator:
         if self.forward:
             return []
         if reference is None:
-            return [Contacts.of(self.mesh, self.background, self.contacts, self.doubtful)]
+            return [Contacts.of(self.geometry.mesh, self.background, self.contacts, self.doubtful)]
         contacts, columns = reference.posterior.predictor.parts[0]
         assert isinstance(contacts, Contacts)
         variance = inverse(reference.posterior.curvature(reference.mode))[0, 0]
@@ -119,33 +160,46 @@ class Calibrator:
     def _errors(self, readings: Array, reference: Fit | None, noise: StatedNoise | None) -> Errors:
         readout = self.readout.unreduced(direct=True) if self.forward else self.readout
         if reference is None:
-            return Errors.of(readout, readings, None, noise, self.least_variance, self.terms)
+            terms = [*self.geometry.remaining_terms(), *self.terms]
+            return Errors.of(readout, readings, None, noise, self.least_variance, terms)
         change, baseline = readings - reference.errors.readings, reference.resistance
-        errors = Errors.of(readout, change, baseline, noise, self.least_variance, self.terms)
+        terms = list(self.terms)
+        if self.geometry.root is not None:
+            before = self.geometry.slopes(reference.posterior.predictor, reference.mode)
+            terms += self.geometry.remaining_terms(before)
+        errors = Errors.of(readout, change, baseline, noise, self.least_variance, terms)
         return replace(errors, floors={NETWORK_CHANGE.name: self.distortion})
 
-    def _fitter(self, prior: Prior, unknowns: Sequence[Unknown], is_change: bool) -> Fitter:
+    def _fitter(
+        self, geometry: Geometry, prior: Prior, unknowns: Sequence[Unknown], is_change: bool
+    ) -> Fitter:
         if self.forward:
             present = self.readout.present
-            mapped = MappedPredictor(self.mesh, prior, unknowns, self.forward, present)
+            mapped = MappedPredictor(geometry.mesh, prior, unknowns, self.forward, present)
             return Fitter(
-                mapped, lambda theta: np.zeros((len(theta), present.sum())), False, self.budget
+                mapped,
+                geometry,
+                lambda theta: np.zeros((len(theta), present.sum())),
+                False,
+                self.budget,
             )
-        predictor = Predictor(self.mesh.coarse, prior, unknowns)
-        correction = mesh_correction(predictor, self.mesh, self.solver, is_change)
-        return Fitter(predictor, correction, False, self.budget)
+        predictor = Predictor(geometry.mesh.coarse, prior, unknowns)
+        correction = mesh_correction(predictor, geometry.mesh, geometry.solver, is_change)
+        return Fitter(predictor, geometry, correction, False, self.budget)
 
     def _climbed(self, fitter: Fitter, theta: Array, errors: Errors) -> Fit:
         """On a rough mesh, the network's error must cover how the correction varies."""
-        predictor = fitter.predictor
-        rough = self.mesh.solid.dimension == 3 or self.mesh.coarse is not self.mesh
+        predictor, mesh = fitter.predictor, fitter.geometry.mesh
+        rough = mesh.solid.dimension == 3 or mesh.coarse is not mesh
         blurred = (
             predictor.prior.basis.points[1:].size and not predictor.prior.parameterisation.is_sharp
         )
         if rough and blurred and estimates_model_error(errors.stated):
             tangent = predictor.linearise(theta)
-            body = Linearisation(errors.readout, tangent, tangent.predicted, errors.baseline)
-            first = with_levels(errors, errors.terms, body, None)[0]
+            body = Linearisation(
+                errors.readout, predictor, tangent, tangent.predicted, errors.baseline
+            )
+            first = with_levels(errors, errors.terms, body, refit=False)[0]
             posterior = Posterior(predictor, first.likelihood(0 * tangent.predicted))
             positions = laplace_positions(posterior, theta, np.random.default_rng(0), _MESH_DRAWS)
             found = fitter.correction(predictor.box.parameters(positions))

@@ -30,7 +30,7 @@ def predictive_p_values(fit: Fit, theta: Array, rng: Generator) -> tuple[float, 
     involved = ((protocol.weights != 0) | (protocol.currents[:, None] != 0))[present]
     groups = np.column_stack([np.ones(len(involved)), involved])
     real_miss, replicated_miss = (
-        (each**2 / errors.variance) @ groups for each in (real, errors.draw(rng, len(real)))
+        (each**2 / errors.total_variance) @ groups for each in (real, errors.draw(rng, len(real)))
     )
     p_values = np.where(groups.any(axis=0), (replicated_miss >= real_miss).mean(axis=0), np.nan)
     return float(p_values[0]), p_values[1:]

@@ -15,30 +15,30 @@ from eitbayes.inference.error_budget import Errors
 from eitbayes.linalg.dense import gram_matrix, inverse, whitened
 from eitbayes.model.error_term import ErrorTerm, Linearisation
 from eitbayes.model.posterior import prior_expansion
-from eitbayes.model.predictor import Predictor
 
 _STEPS, _STEP_LIMITS = 2, (0.25, 100.0)  # the second are factors on a variance
 
 
 def with_levels(
-    errors: Errors, terms: Sequence[ErrorTerm], body: Linearisation, predictor: Predictor | None
+    errors: Errors, terms: Sequence[ErrorTerm], body: Linearisation, refit: bool = True
 ) -> tuple[Errors, float]:
     """The errors with these `terms` about a `body`, and the log evidence that they gained.
 
-    Given the `predictor`, the levels move to explain what its prior cannot. Else they stay.
+    If `refit`, the levels move to explain what the prior cannot.
     """
     if not terms:
         return errors, 0.0
-    shapes, mean = _evaluated(terms, body)
+    (shapes, means), predictor = _evaluated(terms, body), body.predictor
+    mean = means.sum(axis=0)
     variance = before = np.square(
         [errors.levels.get(each.name, each.level.first) for each in terms]
     )
     least, _, greatest = np.square([each.level for each in terms]).T
     fitted, gain = least < greatest, 0.0
-    if predictor is not None and fitted.any():
+    if refit and fitted.any():
         least = np.where(fitted, predictor.prior.parameterisation.mimicry**2, 1.0) * least
         least = np.maximum(least, np.square([errors.floors.get(each.name, 0.0) for each in terms]))
-        residual, explainable = _from_prior_centre(errors, body, predictor)
+        residual, explainable = _from_prior_centre(errors, body)
         known = [explainable, errors.noise_alone.covariance]
         for _ in range(_STEPS):
             precision = inverse(_weighted_sum([1.0, 1.0, *variance], [*known, *shapes]))
@@ -48,18 +48,36 @@ def with_levels(
             variance = np.clip(variance * change, least, greatest)
         gain = float(np.abs((found - expected) * (variance - before)).sum() / 2)
     levels = {each.name: float(v) ** 0.5 for each, v in zip(terms, variance, strict=True)}
+    unknowns = np.array([each.is_fitted for each in terms])
     return replace(
-        errors, levels=levels, mean=mean, covariance=_weighted_sum(variance, shapes)
-    ), gain
+        errors, levels=levels, mean=mean, covariance=_weighted_sum(variance, shapes),
+        fitted_mean=unknowns @ means,
+        fitted_covariance=_weighted_sum(unknowns * variance, shapes) if unknowns.any() else 0.0,
+    ), gain  # fmt: skip
+
+
+def conditional(
+    errors: Errors, terms: Sequence[ErrorTerm], body: Linearisation
+) -> tuple[Array, Array]:
+    """The posterior mean and a root of the covariance of what multiplies these terms' columns."""
+    errors = with_levels(errors, errors.terms, body, refit=False)[0]  # about this very body
+    columns = [term.columns(body) for term in terms]
+    levels = np.repeat([errors.levels[term.name] for term in terms], [len(x.T) for x in columns])
+    residual, explainable = _from_prior_centre(errors, body)
+    known = np.column_stack([residual - errors.mean, np.hstack(columns) * levels])
+    white = whitened(explainable + errors.reduction.covariance, known)
+    variances, axes = np.linalg.eigh(np.eye(len(levels)) - gram_matrix(white[:, 1:]))
+    root = axes * np.sqrt(np.maximum(variances, 0.0))
+    return levels * (white[:, 0] @ white[:, 1:]), levels[:, None] * root
 
 
 def _evaluated(terms: Sequence[ErrorTerm], body: Linearisation) -> tuple[list[Array], Array]:
-    """Each term's covariance (seen, seen) at the level 1, and the sum of their means."""
+    """Each term's covariance (seen, seen) at the level 1, and their means (term, seen)."""
     count, shapes = body.readout.design.shape[1], []
-    total = np.zeros(count)
+    means = np.zeros((len(terms), count))
     if len({term.name for term in terms}) < len(terms):
         raise InputError(f"errors: expected distinct names, found {[x.name for x in terms]}")
-    for term in terms:
+    for row, term in enumerate(terms):
         shape, mean = term.covariance(body), term.mean(body)
         if np.shape(shape) != (count, count) or np.shape(mean) not in ((), (count,)):
             raise InputError(
@@ -67,14 +85,13 @@ def _evaluated(terms: Sequence[ErrorTerm], body: Linearisation) -> tuple[list[Ar
                 f"covariance {np.shape(shape)} and a mean {np.shape(mean)}"
             )
         shapes.append(shape)
-        total += mean
-    return shapes, total
+        means[row] = mean
+    return shapes, means
 
 
-def _from_prior_centre(
-    errors: Errors, body: Linearisation, predictor: Predictor
-) -> tuple[Array, Array]:
+def _from_prior_centre(errors: Errors, body: Linearisation) -> tuple[Array, Array]:
     """The residual (seen,) at the linearised prior's centre, and the covariance that it gives."""
+    predictor = body.predictor
     gradient, curvature = prior_expansion(predictor, body.tangent.theta)
     projection = errors.readout.projection
     curvature += np.diag(predictor.box.spread_precision)

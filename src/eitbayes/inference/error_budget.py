@@ -43,6 +43,9 @@ class Errors:
     floors: Mapping[str, float] = field(default_factory=dict)  # least levels that are known
     mean: Array | float = 0.0  # (seen,) in V, of all the terms
     covariance: Array | float = 0.0  # (seen, seen) in V², of all the terms
+    # The parts of both that are due to terms which are `is_fitted`.
+    fitted_mean: Array | float = 0.0
+    fitted_covariance: Array | float = 0.0
     scale: float = 1.0  # the fitted factor on a covariance of unknown scale
 
     @classmethod
@@ -79,16 +82,26 @@ class Errors:
         return Reduction(estimate - self.mean, covariance + self.covariance, *rest)
 
     @cached_property
-    def variance(self) -> Array:
+    def total_variance(self) -> Array:
         """Of all errors in each reading, (readings,) in V²."""
-        variance = self.scale * self.instrument.noise.variance
-        if not isinstance(self.covariance, np.ndarray):
-            return variance
-        return variance + quadratic_forms(self.readout.design, self.covariance)
+        return self._variance_with(self.covariance)
+
+    @cached_property
+    def variance(self) -> Array:
+        """The same, of those that no fitted unknown of the rig explains."""
+        return self._variance_with(self.covariance - self.fitted_covariance)
+
+    def _variance_with(self, terms: Array | float) -> Array:
+        noise = self.scale * self.instrument.noise.variance
+        return (
+            noise + quadratic_forms(self.readout.design, terms)
+            if isinstance(terms, np.ndarray)
+            else noise
+        )
 
     def residual(self, predicted: Array) -> Array:
         """(..., readings) in V, for packed predictions, less the errors' mean."""
-        seen = (self.readout.projection @ predicted.T).T + self.mean
+        seen = (self.readout.projection @ predicted.T).T + (self.mean - self.fitted_mean)
         return self.readings - (self.readout.design @ seen.T).T
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:

@@ -8,10 +8,11 @@ import numpy as np
 from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
 from eitbayes.inference.fit import Fit
-from eitbayes.inference.quantities import Quantities, monitored
+from eitbayes.inference.quantities import Quantities, monitored, pooled
 from eitbayes.inference.samplers import SAMPLERS
 from eitbayes.model.objects import Object
 from eitbayes.model.starts import laplace_positions
+from eitbayes.model.unknown import Variable
 from eitbayes.montecarlo.blocks import Mapper, in_blocks
 from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.diagnostics import (
@@ -20,6 +21,7 @@ from eitbayes.montecarlo.diagnostics import (
     diagnose_suspects,
     diagnose_unless_hopeless,
 )
+from eitbayes.rig.built import Geometry
 
 _HARDLY_ANY, _TRIED_DRAWS = 0.01, 1000
 _UNCONVERGED = "Sampling stopped before it had converged. Allow more time, or more draws."
@@ -107,6 +109,20 @@ class Judge:
             )
         converged = found.diagnostics and found.diagnostics.converged
         return found if converged else replace(found, failure=_UNCONVERGED)
+
+
+def placed(estimate: Estimate, quantities: Quantities, geometry: Geometry) -> Estimate:
+    """With the places in each draw moved by its own draw of the body's shape."""
+    if estimate.theta is None or geometry.root is None:
+        return estimate
+    values, place = dict(estimate.values), geometry.placement(estimate.theta[..., 0].size)
+    for name, draws in pooled(values).items():
+        if quantities.variables.get(name, Variable()).axes[-1:] == ("axis",):
+            values[name] = place(draws).reshape(values[name].shape)
+    if quantities.kind.is_sharp:  # Its objects follow from those places.
+        return replace(estimate, values=values, objects=quantities.objects(values))
+    objects = [each._replace(centre=place(each.centre)) for each in estimate.objects]
+    return replace(estimate, objects=objects)
 
 
 def improved_by(fit: Fit, theta: Array) -> Fit:

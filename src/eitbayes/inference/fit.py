@@ -16,6 +16,7 @@ from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.unknown import Body
 from eitbayes.montecarlo.budget import Budget
+from eitbayes.rig.built import Geometry
 
 _MOST_ROUNDS = 40  # On a very coarse mesh, the correction can swing for ever.
 _MOST_LEVEL_UPDATES, _SWINGS_KEPT = 30, 3
@@ -30,6 +31,7 @@ class Fit:
     modes: Sequence[Mode]  # highest first
     errors: Errors
     offset: Array  # (packed,) in Ω, added to the predictor's resistance to predict the readings
+    geometry: Geometry
     reference: "Fit | None" = None
 
     @property
@@ -52,6 +54,15 @@ class Fit:
         """(readings,) in V."""
         return self.errors.residual(self.resistance)
 
+    @property
+    def linearisation(self) -> Linearisation:
+        """About the MAP."""
+        predictor, baseline = self.posterior.predictor, self.errors.baseline
+        resistance = self.resistance + (0.0 if baseline is None else baseline)
+        return Linearisation(
+            self.errors.readout, predictor, predictor.linearise(self.mode), resistance, baseline
+        )
+
     def predicted(self, theta: Array) -> Array:
         """What θ (batch, parameter) predict, packed: with a reference, their change from it."""
         return self.posterior.predictor.predict(theta) + self.offset
@@ -62,6 +73,7 @@ class Fitter:
     """Fits one predictor. Errors that are `frozen` stay exactly as they are given."""
 
     predictor: Predictor
+    geometry: Geometry
     correction: Correction
     frozen: bool
     budget: Budget
@@ -85,11 +97,11 @@ class Fitter:
                 predicted = tangent.predicted + offset
                 if errors.unknown_scale:
                     errors = replace(errors, scale=errors.mean_square(predicted))
-                body = Linearisation(errors.readout, tangent, predicted + baseline, errors.baseline)
-                terms = self._terms(errors, [each - offset for each in offsets[-_SWINGS_KEPT:]])
-                errors, evidence_gain = with_levels(
-                    errors, terms, body, None if scouting else predictor
+                body = Linearisation(
+                    errors.readout, predictor, tangent, predicted + baseline, errors.baseline
                 )
+                terms = self._terms(errors, [each - offset for each in offsets[-_SWINGS_KEPT:]])
+                errors, evidence_gain = with_levels(errors, terms, body, not scouting)
             posterior = Posterior(predictor, errors.likelihood(offset))
             if scouting:
                 theta = best_start(posterior, theta, np.random.default_rng(0))
@@ -101,7 +113,7 @@ class Fitter:
             offsets = [*offsets, offset] if gain < SETTLED and corrected else []
             if offsets and levels_settled:
                 break
-        return Fit(posterior, [kind.nearest_mode(posterior, theta)], errors, offset)
+        return Fit(posterior, [kind.nearest_mode(posterior, theta)], errors, offset, self.geometry)
 
     def surveyed(self, fit: Fit) -> Fit:
         """With all the modes that matter. From a far higher one, the errors are fitted again."""
@@ -138,4 +150,4 @@ class Fitter:
         climbs = self.budget.mapper(
             kind.nearest_mode, [posterior] * len(fit.modes), [each.theta for each in fit.modes]
         )
-        return Fit(posterior, kind.distinct_modes(list(climbs)), errors, fit.offset)
+        return Fit(posterior, kind.distinct_modes(list(climbs)), errors, fit.offset, self.geometry)

@@ -11,7 +11,7 @@ from eitbayes.linalg.dense import gram_matrix
 from eitbayes.model.readout import Readout
 
 if TYPE_CHECKING:
-    from eitbayes.model.predictor import Tangent
+    from eitbayes.model.predictor import Predictor, Tangent
 
 
 class Level(NamedTuple):
@@ -25,11 +25,12 @@ class Level(NamedTuple):
 FIXED = Level(1.0, 1.0, 1.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Linearisation:
     """The model about the best body so far, on which an error may depend."""
 
     readout: Readout
+    predictor: "Predictor"
     tangent: "Tangent"
     resistance: Array  # (packed,) in Ω, free of the mesh's error
     reference: Array | None  # the same of the reference, if there is one
@@ -62,6 +63,9 @@ class ErrorTerm:
     level: Level = FIXED
     # Whether a body could have caused it. It is then stated for the independent readings alone.
     is_reciprocal = False
+    # Whether it stands for unknowns that the prediction already has at their best. It then widens
+    # the posterior, but is no misfit.
+    is_fitted = False
 
     def mean(self, linearisation: Linearisation) -> Array | float:
         """(reading,) in V."""

@@ -54,6 +54,7 @@ class Predictor(Shared):
         self.parts = list(zip(unknowns, (slice(*each) for each in pairwise(ends)), strict=True))
         self.start = np.concatenate([prior.start, *(each.start for each in unknowns)])
         self.box = Box(*np.concatenate([[each.low, each.high] for each in every], axis=1))
+        self.to_cells = prior.basis.at(mesh.cell_centres)
         self._prepare()
 
     def conductivity(self, theta: Array) -> Array:
@@ -106,7 +107,7 @@ class Predictor(Shared):
         return self._resistance.with_jacobians(sigma, contacts)[2] * contacts[:, None]
 
     def _prepare(self) -> None:
-        self._resistance = ResistanceMap(self.mesh, self.prior.basis.at(self.mesh.cell_centres))
+        self._resistance = ResistanceMap(self.mesh, self.to_cells)
 
     def _applied(
         self, theta: Array, sigma: Array

@@ -152,7 +152,7 @@ def command(result: Record) -> str:
     for name in ("reference", "method", "sampler", "seed", "chains", "draws", "max_time"):
         if settings.get(name) is not None:
             words += [f"--{name.replace('_', '-')}", str(settings[name])]
-    return shlex.join(words + ["--sensitivity"] * settings["sensitivity"])
+    return shlex.join(words + [f"--{x}" for x in ("sensitivity", "anyway") if settings.get(x)])
 
 
 def _convergence(result: Record) -> Finding:

@@ -3,6 +3,7 @@
 import json
 from copy import copy
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -122,6 +123,14 @@ class Stored:
         return mesh
 
     @cached_property
+    def _bodies(self) -> list[Mesh]:
+        """As the set-up states it and, if that differs, as it was fitted."""
+        stated = self.tree["constant_data"].get("stated_nodes")
+        if stated is None or not (shifts := stated.values - self.mesh.nodes).any():
+            return [self.mesh]
+        return [self.mesh.moved(shifts), self.mesh]
+
+    @cached_property
     def basis(self) -> Basis:
         """The functions whose coefficients `conductivity` holds."""
         nodes, cells, linear = self.arrays(
@@ -150,12 +159,13 @@ class Stored:
             )
 
     def grid(self, pixels: int | None = None) -> Grid:
-        """The pixels, or voxels, of the images."""
+        """The pixels, or voxels, of the images. They are the same for any run of one set-up."""
+        stated, *fitted = self._bodies
         if pixels is None:
-            return Grid(self.mesh, self._default_pixels)
+            return Grid(stated, self._default_pixels, *fitted)
         if pixels not in range(2, (most := MAX_PIXELS[self.mesh.dimension]) + 1):
             raise InputError(f"pixels: expected a whole number, 2 to {most}, found {pixels}")
-        return Grid(self.mesh, pixels)
+        return Grid(stated, pixels, *fitted)
 
     @property
     def _labels(self) -> dict[str, str]:
@@ -169,7 +179,9 @@ class Stored:
                 f"points: expected shape (P, {self.mesh.dimension}), found {places.shape}"
             )
         # A point on a round wall lies just outside the mesh's polygon.
-        centre, doubtful = self.mesh.centre, places[~self.mesh.contains(places)]
-        if len(outside := doubtful[~self.mesh.contains(centre + 0.99 * (doubtful - centre))]):
+        outside = places
+        for mesh, share in product(self._bodies, (1.0, 0.99)):
+            outside = outside[~mesh.contains(mesh.centre + share * (outside - mesh.centre))]
+        if len(outside):
             raise InputError(f"points: {outside[0]} m lies outside the body")
         return places

@@ -10,6 +10,7 @@ import numpy as np
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import contact_impedances
+from eitbayes.geometry.mesh import Mesh
 from eitbayes.inference import criticism
 from eitbayes.inference.calibration import Calibrator
 from eitbayes.inference.error_budget import StatedNoise
@@ -73,8 +74,10 @@ class Analysis:
         if isinstance(self.assumptions.prior, Prior):
             raise InputError("sensitivity: expected the smooth prior, found one of your own")
         background = self.calibrator.background_of(self.fit.reference)
-        variants = self.prior_settings.variants(self.inspection.recording.mesh).items()
-        priors = {name: _build(self.inspection, each, background) for name, each in variants}
+        variants = self.prior_settings.variants(mesh := self.fit.geometry.mesh).items()
+        priors = {
+            name: _build(self.inspection, each, mesh.coarse, background) for name, each in variants
+        }
         return criticism.sensitivity(self.calibrator, self.fit, priors, self.quantities.probes)
 
 
@@ -101,7 +104,6 @@ def analyse(
     forward = frozen.posterior.predictor.forward if frozen else assumptions.forward
     stated = (frozen.errors.stated if frozen else noise) is not None
     found = Inspection(recording, reference, contacts, stated, trusted=forward is not None)
-    regions = regions_on_grid(setup, found.recording.mesh) if setup and setup.has_regions else None
     parts = {"unknowns": assumptions.unknowns, "terms": assumptions.errors, "forward": forward}
     calibrator = replace(found.calibrator(), budget=budget, **parts)  # type: ignore[arg-type]
     if found.objections and not anyway:
@@ -109,28 +111,31 @@ def analyse(
         fit = found.calibrator().fit(found.voltages, simplest, found.reference_voltages)
     else:
         fit = _calibrated(found, calibrator, settings, assumptions.prior, noise)
+    regions = regions_on_grid(setup, fit.geometry.mesh) if setup and setup.has_regions else None
     return Analysis(found, assumptions, settings, calibrator, regions, fit, started)
 
 
 def _calibrated(
     found: Inspection, calibrator: Calibrator, settings: PriorSettings, given: Any, noise: Any
 ) -> Fit:
-    def prior(background: float) -> Prior:
-        return given if isinstance(given, Prior) else _build(found, settings, background)
+    def prior(mesh: Mesh, background: float) -> Prior:
+        return given if isinstance(given, Prior) else _build(found, settings, mesh, background)
 
     voltages, empty, setup = found.voltages, found.reference_voltages, found.recording.setup
     stand_in = setup and setup.noise.estimate_with == "smooth"
     if isinstance(noise, FrozenNoise):
         other, change = noise.fit, voltages if empty is None else voltages - empty
-        nodes = other.posterior.predictor.mesh.nodes, found.recording.mesh.coarse.nodes
+        nodes = other.geometry.drawing.nodes, found.geometry.drawing.nodes
         if not (np.array_equal(*nodes) and np.array_equal(other.errors.readings, change)):
             raise InputError("noise: it was frozen for another recording, reference or set-up")
     elif stand_in or not (settings.calibrates or isinstance(given, Prior)):
         other = calibrator.fit(voltages, partial(_build, found, PriorSettings()), empty, noise)
     else:
         return calibrator.fit(voltages, prior, empty, noise)
-    return calibrator.refit(other, prior(calibrator.background_of(other.reference)))
+    return calibrator.refit(
+        other, prior(other.geometry.mesh.coarse, calibrator.background_of(other.reference))
+    )
 
 
-def _build(found: Inspection, settings: PriorSettings, background: float) -> Prior:
-    return settings.build(found.recording.mesh.coarse, background, found.units == "relative")
+def _build(found: Inspection, settings: PriorSettings, mesh: Mesh, background: float) -> Prior:
+    return settings.build(mesh, background, found.units == "relative")

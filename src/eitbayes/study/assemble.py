@@ -9,7 +9,7 @@ import xarray as xr
 from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
 from eitbayes.inference.criticism import narrowing, predictive_p_values
-from eitbayes.inference.estimate import Estimate
+from eitbayes.inference.estimate import Estimate, placed
 from eitbayes.inference.verdict import ERROR_CEILING
 from eitbayes.model.error_term import FIXED
 from eitbayes.model.unknown import CONDUCTIVITY, Variable
@@ -29,6 +29,7 @@ def assemble(
     sensitivity: dict[str, Array] | None = None,
 ) -> xr.DataTree:  # fmt: skip
     """`options` are those that the run was given, and include `method` and `seed`."""
+    estimate = placed(estimate, analysis.quantities, analysis.fit.geometry)
     groups = {
         "observed_data": _observed(analysis),
         "constant_data": _constants(analysis),
@@ -108,12 +109,12 @@ def _fit(analysis: Analysis) -> xr.Dataset:
         analysis,
         readings=spread(analysis.fit.errors.readings),
         residual=spread(analysis.verdict.residual),
-        error_sd=spread(np.sqrt(analysis.fit.errors.variance)),
+        error_sd=spread(np.sqrt(analysis.fit.errors.total_variance)),
     )
 
 
 def _constants(analysis: Analysis) -> xr.Dataset:
-    mesh, protocol = analysis.inspection.recording.mesh, analysis.inspection.recording.protocol
+    mesh, protocol = analysis.fit.geometry.mesh, analysis.inspection.recording.protocol
     prior, metres = analysis.fit.posterior.prior, {"units": "m"}
     measurement_axes = (*_READINGS, "electrode")[-protocol.measurements.ndim :]
     return xr.Dataset(
@@ -122,6 +123,7 @@ def _constants(analysis: Analysis) -> xr.Dataset:
         | {
             "currents": (("pattern", "electrode"), protocol.currents, {"units": "A"}),
             "measurements": (measurement_axes, protocol.measurements),
+            "stated_nodes": (("node", "axis"), analysis.fit.geometry.drawing.nodes, metres),
             "probes": (("probe", "axis"), analysis.quantities.probes, metres),
         }
     )

@@ -1,14 +1,11 @@
 """The check that every analysis starts with."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from eitbayes.arrays import Array, Mask
 from eitbayes.errors import InputError
-from eitbayes.forward.resistance import ResistanceMap
-from eitbayes.forward.size import best_order
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.as_built import as_built
 from eitbayes.inference.calibration import Calibrator
@@ -16,6 +13,7 @@ from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities
 from eitbayes.model.readout import Readout
 from eitbayes.priors.settings import PriorSettings
+from eitbayes.rig.built import Geometry
 from eitbayes.screening.reference import Pairing, enter_as_ratio, is_subtracted, pair, unpaired
 from eitbayes.screening.screen import Screening, screen
 from eitbayes.screening.uniform_body import uniform_resistances
@@ -35,25 +33,30 @@ class Inspection:
     `notes` say what was mended. If there are `faults`, the readings cannot come from the set-up.
     Stated noise belongs to the readings `as_stated`: none is then left out or rescaled unasked.
     Readings that another forward map explains are `trusted`: nothing here can judge them.
+    A `geometry` that is given comes from a calibration, and is not fitted again.
     """
 
     def __init__(
         self, recording: Recording, reference: Recording | None,
         contacts: Array | None = None, as_stated: bool = False, trusted: bool = False,
+        geometry: Geometry | None = None,
     ):  # fmt: skip
         self.contacts, self._as_stated, self._trusted = contacts, as_stated, trusted
         if reference is not None:
             recording.require_comparable(reference)
         mode = recording.setup.reference.mode if recording.setup else None
+        self.geometry = geometry or Geometry.stated(recording.mesh, may_vary=not as_stated)
         self._inspect(recording, reference, mode or ("subtraction" if as_stated else None))
         free = recording.mesh.dimension == 3 and not as_stated and mode != "subtraction"
         if reference and free and not self.faults and _is_uneven(self._uniform_source):
             self._fit_body(reference)
 
     def _inspect(self, recording: Recording, reference: Recording | None, mode: str | None) -> None:
-        self.recording, self.reference, setup = recording, reference, recording.setup
-        self._solver = ResistanceMap(recording.mesh, order=best_order(recording.mesh))
-        self._resistances = uniform_resistances(recording.mesh, self._solver)
+        """On the mesh of the present `geometry`, which a sound reference may first correct."""
+        mesh, setup = self.geometry.mesh, recording.setup
+        self.recording = recording = replace(recording, mesh=mesh)
+        self.reference = reference = reference and replace(reference, mesh=mesh)
+        self._resistances = uniform_resistances(mesh, self.geometry.solver)
         self.data = self._screen(recording, setup.data if setup else Source())
         self.notes, self.faults = list(self.data.notes), list(self.data.faults)
         self._uniform_source = self.data
@@ -65,7 +68,12 @@ class Inspection:
             self.pairing = unpaired(self.data)
         else:
             source = setup.reference_source if setup else Source()
-            self._pair_with(self._screen(reference, source), mode)
+            empty = self._screen(reference, source)
+            self.pairing = pair(self.data, empty, mode)
+            if self._fit_shape(empty):
+                self._inspect(recording, reference, mode)
+                return
+            self._pair_with(empty, mode)
         self.notes += self.pairing.notes
         self.present = ~np.isnan(self.pairing.voltages)
         self.units = "relative" if self.pairing.ratio or self.pairing.leaks else recording.units
@@ -103,7 +111,7 @@ class Inspection:
             if self.pairing.ratio
             else 0.0
         )
-        calibrator = self._calibrator(self._uniform_source, self.present)
+        calibrator = self._calibrator(self._uniform_source, self.present, self.geometry)
         return replace(calibrator, least_variance=least, distortion=share)
 
     def uniform_body(self) -> Fit:
@@ -133,12 +141,23 @@ class Inspection:
             recording, self._resistances, source.exclude, "all" if self._as_stated else source.keep
         )
 
+    def _fit_shape(self, empty: Screening) -> bool:
+        """Fit a flat body's shape to its reference, once. Whether that gave another mesh."""
+        before, present = self.geometry, ~np.isnan(empty.voltages)
+        unsound = self.faults or empty.faults or self.pairing.faults or self.pairing.leaks
+        if unsound or before.shape is None or before.mean is not None:
+            return False
+        calibrator = self._calibrator(empty, present, before)
+        self.geometry = calibrator.fit_uniform(empty.voltages[present], with_shape=True).geometry
+        return self.geometry.mesh is not before.mesh
+
     def _fit_body(self, reference: Recording) -> None:
         if (mesh := as_built(self._uniform_source)) is None:
             return
         stated, before = reference.mesh, self._uniform_source.unevenness
         # As a ratio: readings tell a shape, but not the size that sets absolute values.
-        self._inspect(replace(self.recording, mesh=mesh), replace(reference, mesh=mesh), "ratio")
+        self.geometry = Geometry.stated(mesh, may_vary=False)
+        self._inspect(self.recording, reference, "ratio")
         factor = mesh.width / stated.width
         widened = stated.centre + (stated.electrode_centres - stated.centre) * [factor, factor, 1]
         slid = np.linalg.norm(mesh.electrode_centres - widened, axis=1).max()
@@ -149,7 +168,7 @@ class Inspection:
         )
 
     def _pair_with(self, empty: Screening, mode: str | None) -> None:
-        self.pairing, self._uniform_source = pair(self.data, empty, mode), empty
+        self._uniform_source = empty
         self.notes += [
             f"In the reference: {note}" for note in empty.notes if note not in self.notes
         ]
@@ -177,10 +196,11 @@ class Inspection:
         ours, own_objects = self._image(self.data)
         probes = Grid(self.recording.mesh.coarse, PROBES_ACROSS).points
         places = [np.linalg.norm(probes - centre, axis=1).argmin() for centre in objects]
+        # Where the recording has an object of its own, it may only hide the reference's.
         gone = [
             probes[at]
             for at in places
-            if abs(theirs[at]) > _PLAIN and ours[at] / theirs[at] < _GONE
+            if abs(theirs[at]) > _PLAIN and abs(ours[at] / theirs[at]) < _GONE
         ]
         if gone and own_objects:
             self.faults.append(
@@ -203,22 +223,24 @@ class Inspection:
         """One recording's own MAP: its log contrast at the probes, and its objects' centres."""
         # Both recordings get the same readings, so that the model's faults show alike in both.
         settings, present = PriorSettings(), ~np.isnan(self.pairing.voltages)
-        fit = self._calibrator(found, present).fit(
-            found.voltages[present], partial(settings.build, self.recording.mesh.coarse)
-        )
+        fit = self._calibrator(found, present).fit(found.voltages[present], settings.build)
         quantities = Quantities(fit.posterior.predictor, True, settings.object_factor)
         values = quantities.of(fit.mode[None])
         return np.log(values["conductivity_at_probes"][0]), [
             each.centre[0] for each in quantities.objects(values)
         ]
 
-    def _calibrator(self, found: Screening, present: Mask) -> Calibrator:
+    def _calibrator(
+        self, found: Screening, present: Mask, geometry: Geometry | None = None
+    ) -> Calibrator:
+        """Unless a `geometry` is given, the body is taken to be exactly as its mesh."""
+        geometry = geometry or replace(self.geometry, shape=None, mean=None, root=None)
         readout, background = (
             Readout(self.recording.protocol, present),
             1 / abs(found.compared().scale),
         )
         return Calibrator(
-            self.recording.mesh, self._solver, readout, background, self.contacts,
+            geometry, readout, background, self.contacts,
             self.pairing.doubtful,
         )  # fmt: skip
 

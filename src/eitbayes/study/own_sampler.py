@@ -102,7 +102,7 @@ class OpenPosterior:
         """(..., P) in the recording's units, at points (P, d) in m: by default cells' centres."""
         theta, analysis = self._posterior.box.parameters(self._checked(position)), self._analysis
         places = (
-            analysis.inspection.recording.mesh.cell_centres
+            analysis.fit.geometry.mesh.cell_centres
             if points is None
             else finite_array(points, "points")
         )

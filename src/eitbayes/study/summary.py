@@ -54,12 +54,21 @@ def summarise(
         "readings_down_weighted": len(analysis.fit.errors.instrument.wild),
         "units": analysis.inspection.units,
         "warnings": _warnings(analysis, estimate, method, checks),
+        "rig": _rig(analysis),
         "fraction_rule": regions and regions.described,
         "regions": _regions(regions.names, draws, bool(estimate.values))
         if regions and answered
         else None,
         "objects": [each.summary() | withheld for each in estimate.objects if answered],
         **(analysis.quantities.kind.summary_entries(draws, not withheld) if answered else {}),
+    }
+
+
+def _rig(analysis: Analysis) -> dict[str, Any]:
+    errors = analysis.fit.errors
+    return {
+        "electrode_centres": analysis.fit.geometry.mesh.electrode_centres.tolist(),
+        "levels": {**errors.instrument.levels, **errors.levels},
     }
 
 
@@ -71,6 +80,8 @@ def _warnings(
             [*analysis.verdict.causes, *analysis.inspection.notes, *_contact_notes(analysis)]
         )
     )
+    if not analysis.verdict.causes:
+        warnings += analysis.fit.geometry.notes
     if estimate.failure:
         warnings.append(estimate.failure)
     if analysis.inspection.recording.mesh.ring_height is not None and not analysis.verdict.causes:
