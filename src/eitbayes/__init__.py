@@ -36,6 +36,7 @@ _HOMES = {
     "series": "study.series",
     "SeriesResult": "study.result",
     "check": "study.check",
+    **dict.fromkeys(["calibrate", "Calibration"], "study.calibrate"),
     "posterior": "study.own_sampler",
     "compare": "study.compare",
     "prior_draws": "study.prior_view",

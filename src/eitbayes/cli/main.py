@@ -92,6 +92,9 @@ def run(
     setup: Setup,
     out: Annotated[Path, Option(help="Folder for result.nc, report.html and summary.json.")],
     reference: Reference = None,
+    calibration: Annotated[
+        Path | None, Option(help="The rig, from eitbayes calibrate. [default: fitted in this run]")
+    ] = None,
     prior: Prior = None,
     method: Annotated[
         str | None,
@@ -134,6 +137,8 @@ def run(
     """Find the conductivity, with its uncertainty, and write a report."""
     if full and not series:
         raise InputError("--full needs --series")
+    if series and calibration:
+        raise InputError("--series takes the rig from its reference, and no --calibration")
     if series and (
         sampler or sensitivity or anyway or method not in (None, "laplace", "map", "mcmc")
     ):
@@ -149,7 +154,7 @@ def run(
             sampled = full or ("all" if method == "mcmc" else None)
             return eitbayes.series(data, setup, reference, full=sampled, **common)
         common |= {"method": method or "mcmc", "sampler": sampler, "sensitivity": sensitivity}
-        common |= {"anyway": True} if anyway else {}
+        common |= {"anyway": anyway, "calibration": calibration}
         return eitbayes.reconstruct(data, setup, reference, **common)
 
     analyse(out, overwrite, resume, work)
@@ -173,6 +178,27 @@ def check(
     if out:
         found.save(out, overwrite)
     raise typer.Exit(0 if found.passed else DOES_NOT_FIT)
+
+
+@app.command()
+@plain_errors()
+def calibrate(
+    references: Annotated[list[Path], Argument(help="Recordings of the uniform body.")],
+    setup: Setup,
+    out: Annotated[Path, Option(help="The .nc file to write. Its report goes beside it.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn the rig's true shape, and show each electrode's gain, contact and noise."""
+    from eitbayes.io.output import check_writable
+    from eitbayes.study.calibrate import calibrate, calibration_files
+
+    check_writable(files := calibration_files(out), overwrite)
+    with progress_bar() as progress:
+        found = calibrate(references[0], setup, *references[1:], progress=progress)
+    found.save(out, overwrite)
+    for note in found.summary["notes"]:
+        typer.echo(f"Note: {note}")
+    typer.echo("Wrote {} and {}".format(*files))
 
 
 @app.command()

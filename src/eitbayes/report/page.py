@@ -19,7 +19,7 @@ from eitbayes.results.stored import Stored
 _DOTS_PER_INCH = 130
 _SLICED_INCHES = (6.2, 5.3)
 # Matplotlib's defaults replace the user's settings. A title at a fixed height is quicker to draw.
-_STYLE: Any = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"} | {
+STYLE: Any = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"} | {
     "font.size": 9, "axes.labelsize": 9.5, "xtick.labelsize": 8.5, "ytick.labelsize": 8.5,
     "legend.fontsize": 8, "axes.titley": 1.0,
 }  # fmt: skip
@@ -48,13 +48,21 @@ def render(result: Record) -> str:
     )  # fmt: skip
 
 
-@rc_context(_STYLE)
+@rc_context(STYLE)
 def picture(result: Stored, frame: Frame, panel: Callable[..., Any], **options: Any) -> str:
     """The source of an image of one panel."""
     sliced = result.mesh.dimension == 3 and frame.axes == MAP_FRAME.axes
-    figure, png = Figure(_SLICED_INCHES if sliced else frame.inches, _DOTS_PER_INCH), io.BytesIO()
+    figure = Figure(_SLICED_INCHES if sliced else frame.inches, _DOTS_PER_INCH)
     panel(result, figure.add_axes(frame.axes), **options)
-    figure.savefig(png, transparent=frame.transparent, pil_kwargs={"compress_level": 3})
+    return embedded(figure, frame.transparent)
+
+
+def embedded(figure: Figure, transparent: bool = False) -> str:
+    """The source of an image of a figure."""
+    png = io.BytesIO()
+    figure.savefig(
+        png, dpi=_DOTS_PER_INCH, transparent=transparent, pil_kwargs={"compress_level": 3}
+    )
     return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
 
 

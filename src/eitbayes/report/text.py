@@ -149,7 +149,16 @@ def command(result: Record) -> str:
     """The command that repeats the run, given the set-up in setup.toml."""
     settings = result.settings
     words = ["eitbayes", "run", settings["data"], "--setup", "setup.toml", "--out", "again"]
-    for name in ("reference", "method", "sampler", "seed", "chains", "draws", "max_time"):
+    for name in (
+        "reference",
+        "calibration",
+        "method",
+        "sampler",
+        "seed",
+        "chains",
+        "draws",
+        "max_time",
+    ):
         if settings.get(name) is not None:
             words += [f"--{name.replace('_', '-')}", str(settings[name])]
     return shlex.join(words + [f"--{x}" for x in ("sensitivity", "anyway") if settings.get(x)])

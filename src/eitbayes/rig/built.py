@@ -25,6 +25,7 @@ _PATCHES_ACROSS, _PATCH_REACH = 7, 0.15  # the second as a share of the width
 # A shift below this share of the width, or a tilt below twice it, acts linearly enough.
 _LINEAR = 0.005
 _HALVINGS = 4
+_IMPLAUSIBLE = 4.0  # standard deviations of the widest prior
 _ODD = Level(0.01, 0.3, 1.0)  # One electrode may have slid much farther than the rest.
 _POWERS = np.arange(1, 5)  # of the harmonic polynomial that stands for a motion of the inside
 _SLOPES: WeakKeyDictionary[Linearisation, Array] = WeakKeyDictionary()  # which all terms share
@@ -62,11 +63,24 @@ class Geometry:
         if self.mesh is self.drawing:
             return []
         gaps = np.linalg.norm(self.mesh.electrode_centres - self.drawing.electrode_centres, axis=1)
+        widths = np.abs(self.mesh.electrode_areas / self.drawing.electrode_areas - 1).max()
         tilt = np.linalg.norm(self.mesh.depth_slope) * self.mesh.width / 2
+        found = [
+            f"electrode {gaps.argmax() + 1} is farthest off, by {1e3 * gaps.max():.1f} mm",
+            *[f"widths differ by up to {widths:.0%}"] * bool(round(widths, 2)),
+            *[f"the depth varies by ±{tilt:.0%}"] * bool(round(tilt, 2)),
+        ]
+        return [f"The readings show another body than stated, now modelled: {'; '.join(found)}."]
+
+    @property
+    def faults(self) -> list[str]:
+        """What is too far from the drawing to be a flaw of building, and so is a wrong set-up."""
+        if self.shape is None or self.mean is None:
+            return []
         return [
-            "The readings show another body than the set-up's, and that one is modelled: electrode "
-            f"{gaps.argmax() + 1} lies farthest from its stated place, by {1000 * gaps.max():.1f} "
-            f"mm{f', and the depth varies by ±{tilt:.0%}' * bool(round(tilt, 2))}."
+            f"Only a body far from the stated one explains the readings: check the {name}."
+            for name, group in self.shape.groups.items()
+            if np.abs(self.mean[group]).max() > _IMPLAUSIBLE * LEVELS[name].greatest
         ]
 
     def prior_terms(self, uneven: bool) -> list[ErrorTerm]:

@@ -58,7 +58,7 @@ class Analysis:
         background = self.calibrator.background_of(fit.reference)
         if found.units != "relative":
             background = float(self.quantities.of(fit.mode)["background"])
-        causes = verdict.causes + too_simple(fit, verdict, found.voltages)
+        causes = fit.geometry.faults + verdict.causes + too_simple(fit, verdict, found.voltages)
         return verdict._replace(causes=found.objections or causes or found.range_faults(background))
 
     def fingerprint(self, options: dict[str, Any]) -> str:
@@ -103,7 +103,9 @@ def analyse(
     frozen = noise.fit if isinstance(noise, FrozenNoise) else None
     forward = frozen.posterior.predictor.forward if frozen else assumptions.forward
     stated = (frozen.errors.stated if frozen else noise) is not None
-    found = Inspection(recording, reference, contacts, stated, trusted=forward is not None)
+    rig = assumptions.calibration
+    geometry = rig.geometry_of(recording.mesh) if rig else None
+    found = Inspection(recording, reference, contacts, stated, forward is not None, geometry)
     parts = {"unknowns": assumptions.unknowns, "terms": assumptions.errors, "forward": forward}
     calibrator = replace(found.calibrator(), budget=budget, **parts)  # type: ignore[arg-type]
     if found.objections and not anyway:

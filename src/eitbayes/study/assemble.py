@@ -135,11 +135,13 @@ def _settings(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
         found.recording.setup,
         [x and x.source for x in (found.recording, found.reference)],
     )
+    calibration = analysis.assumptions.calibration
     from_files = not {*sources} & {*ARRAY_NAMES}
     terms = [*errors.terms, *analysis.quantities.kind.error_terms()]
     return {
         "data": sources[0],
         "reference": sources[1],
+        "calibration": calibration and calibration.source,
         "setup": setup and setup.model_copy(update={"prior": analysis.prior_settings}).to_toml(),
         "repeatable": bool(setup and from_files and analysis.assumptions.fit_in_a_setup),
         "prior": analysis.fit.posterior.prior.description,

@@ -22,6 +22,7 @@ from eitbayes.results.tree import VARIABLES
 from eitbayes.rig.contacts import Contacts
 from eitbayes.rig.reference_level import ReferenceLevel
 from eitbayes.setup.schema import Setup
+from eitbayes.study.calibrate import Calibration
 
 _TAKEN = {*VARIABLES, *Contacts.variables, *ReferenceLevel.variables, "chain", "draw"}
 
@@ -47,6 +48,7 @@ class Assumptions:
     unknowns: Sequence[Unknown] = ()
     errors: Sequence[ErrorTerm] = ()
     forward: ForwardMap | None = None
+    calibration: Calibration | None = None
 
     @property
     def has_own_parts(self) -> bool:
@@ -57,6 +59,7 @@ class Assumptions:
     def fit_in_a_setup(self) -> bool:
         """Whether a set-up file could say it all."""
         in_python = isinstance(self.prior, Prior) or self.has_own_parts
+        in_python |= bool(self.calibration and not self.calibration.source)
         return not in_python and self.noise is None and self.contact_impedance is None
 
     def require_consistent(self, noise: Any, has_reference: bool) -> None:
@@ -67,8 +70,15 @@ class Assumptions:
                 raise InputError(
                     f"{name}: expected a list of eb.{kind.__name__}, found {parts!r:.60}"
                 )
-        if isinstance(noise, FrozenNoise) and self.has_own_parts:
-            raise InputError("frozen noise brings its own unknowns, errors and forward map")
+        if isinstance(noise, FrozenNoise) and (self.has_own_parts or self.calibration):
+            raise InputError(
+                "frozen noise brings its own unknowns, errors and forward map, and rig"
+            )
+        if self.calibration and (self.forward or not estimates_model_error(noise)):
+            raise InputError(
+                "calibration: what stays unsure of it is an error of the model, so it needs noise "
+                "that is estimated or has model_error, and no forward map of your own"
+            )
         for term in self.errors:
             least, first, greatest = term.level
             if not (

@@ -88,7 +88,7 @@ def check(
         each.change_of_frames for each in (recording, empty) if each and each.changing
     ]
     background = float(body.body.conductivity[0, 0])
-    faults = found.faults or found.range_faults(background)
+    faults = found.faults or found.geometry.faults or found.range_faults(background)
     uniform = body.errors.readout.spread(body.errors.readings - body.residual)
     return Check(
         understood, background, notes, faults, found.recording.mesh, found.data.voltages, uniform

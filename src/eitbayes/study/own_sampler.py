@@ -27,6 +27,7 @@ from eitbayes.progress import Progress, silent
 from eitbayes.study.analysis import Analysis, analyse
 from eitbayes.study.assemble import assemble
 from eitbayes.study.assumptions import Assumptions, FrozenNoise, NoiseLike, PriorLike
+from eitbayes.study.calibrate import CalibrationLike, as_calibration
 from eitbayes.study.load import Data, load_pair
 from eitbayes.study.result import Result
 from eitbayes.study.setups import SetupLike
@@ -158,9 +159,12 @@ def posterior(
     unknowns: Sequence[Unknown] = (),
     errors: Sequence[ErrorTerm] = (),
     forward: ForwardMap | None = None,
+    calibration: CalibrationLike | None = None,
 ) -> OpenPosterior:
     """The density that `reconstruct` samples, given the same arguments."""
     recording, empty = load_pair(data, setup, reference, protocol)
-    assumptions = Assumptions(prior, noise, contact_impedance, unknowns, errors, forward)
+    assumptions = Assumptions(
+        prior, noise, contact_impedance, unknowns, errors, forward, as_calibration(calibration)
+    )
     with resources(silent) as mapper:
         return OpenPosterior(analyse(recording, empty, assumptions, Budget(mapper=mapper)))

@@ -32,6 +32,7 @@ from eitbayes.progress import Progress, Status, silent
 from eitbayes.study.analysis import Analysis, analyse
 from eitbayes.study.assemble import assemble
 from eitbayes.study.assumptions import Assumptions, FrozenNoise, NoiseLike, PriorLike
+from eitbayes.study.calibrate import CalibrationLike, as_calibration
 from eitbayes.study.load import Data, load_pair
 from eitbayes.study.options import Options
 from eitbayes.study.result import Result
@@ -52,6 +53,7 @@ def reconstruct(
     unknowns: Sequence[Unknown] = (),
     errors: Sequence[ErrorTerm] = (),
     forward: ForwardMap | None = None,
+    calibration: CalibrationLike | None = None,
     method: str = "mcmc",
     sampler: str | None = None,
     seed: int = 0,
@@ -76,6 +78,7 @@ def reconstruct(
             or another result's `noise`. By default it is estimated, as is the model's error.
         contact_impedance: Known values in Ω·m², a scalar or (L,). By default they are unknowns.
         unknowns, errors, forward: Parts of the model that are your own. See docs/extending.md.
+        calibration: The rig's shape, from `calibrate` or its file. By default it is fitted here.
         method: "mcmc" samples the posterior, "laplace" approximates it, and "map" finds its mode.
             "ml" and "least-squares" fit best within the prior's allowed set.
         sampler: "hmc", "random-walk", "independence", "importance", "sir", "rejection" or "smc".
@@ -100,7 +103,9 @@ def reconstruct(
     if (weights is not None or penalty) and options.method != "least-squares":
         raise InputError(f"weights and a penalty need the method least-squares, found {method}")
     recording, empty = load_pair(data, setup, reference, protocol)
-    assumptions = Assumptions(prior, noise, contact_impedance, unknowns, errors, forward)
+    assumptions = Assumptions(
+        prior, noise, contact_impedance, unknowns, errors, forward, as_calibration(calibration)
+    )
     with resources(progress, scheduler) as mapper:
         progress(Status("Fitting"))
         budget = Budget(seed, chains, draws, max_time, mapper, progress)
