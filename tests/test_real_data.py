@@ -195,3 +195,16 @@ def test_init_reads_the_protocol_from_zeros_and_magnitudes(data):
         "driven": "zero",
         "order": "fixed",
     }
+
+
+@pytest.mark.parametrize(
+    ("recording", "water", "place"), [(21, 20, (0.014, 0.015)), (24, 23, (-0.006, 0.038))]
+)
+def test_a_rubber_tank_that_is_stated_as_a_disc(data, recording, water, place):
+    """It is squeezed in 23 and 24, where the glass also overloads the amplifier."""
+    name = f"{data / 'tanks' / 'ottawa_2dphantom_data_2008.mat'}:phantomdata_"
+    setup = data.parent / "cases" / "setups" / "rubber.toml"
+    if not setup.is_file():
+        pytest.skip("the public cases are absent")
+    found = eb.reconstruct(f"{name}{recording}", setup, f"{name}{water}", method="map")
+    assert_objects(found.objects, [("resistive", place)], within=0.01)

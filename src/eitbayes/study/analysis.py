@@ -27,9 +27,11 @@ from eitbayes.setup.recording import Recording
 from eitbayes.study.assumptions import Assumptions, FrozenNoise, prior_settings
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import load_noise
+from eitbayes.study.overload import within_range
 from eitbayes.study.region_weights import regions_on_grid
 
 _UNIFORM = PriorSettings(kind="uniform")
+_OVERLOAD_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,23 @@ def analyse(
     anyway: bool = False,
 ) -> Analysis:  # fmt: skip
     """Unless `anyway`, readings that fail the screening get a uniform body, to show the misfit."""
+    latest = first = _analysed(recording, reference, assumptions, budget, anyway)
+    estimated = first.fit.errors.stated is None and not isinstance(assumptions.noise, FrozenNoise)
+    # Only a field follows the other readings closely enough to show an overload.
+    kind = first.fit.posterior.kind
+    if not (estimated and first.verdict.causes and kind.is_flexible) or kind.is_sharp:
+        return first
+    for _ in range(_OVERLOAD_ROUNDS):  # Each reading that goes lets the fit show the next.
+        if not (fewer := within_range(recording, latest.inspection, latest.verdict.residual)):
+            break
+        recording, latest = fewer, _analysed(fewer, reference, assumptions, budget, anyway)
+    return first if latest.verdict.causes else replace(latest, started=first.started)
+
+
+def _analysed(
+    recording: Recording, reference: Recording | None, assumptions: Assumptions, budget: Budget,
+    anyway: bool,
+) -> Analysis:  # fmt: skip
     started, setup = time.monotonic(), recording.setup
     for each in (recording, reference):
         if each and each.changing:
