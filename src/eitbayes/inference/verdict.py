@@ -58,14 +58,20 @@ def judge(fit: Fit, voltages: Array) -> Verdict:
                 "The electrodes are probably wider than the set-up says."
             )
         return Verdict(residual, misfit, model_error, None, causes)
-    empty = judge(fit.reference, fit.reference.errors.readings)
-    if empty.causes:
-        causes += ["A uniform body does not fit the reference.", *empty.causes]
+    empty = judge_reference(fit.reference)
+    causes += empty.causes
     explained = (
         1 - (rms(residual) / rms(fit.errors.readings)) ** 2 if fit.errors.readings.any() else None
     )
     model_error = max(model_error, empty.model_error)
     return Verdict(residual, misfit, model_error, explained, list(dict.fromkeys(causes)))
+
+
+def judge_reference(fit: Fit) -> Verdict:
+    """Judge the fit of a uniform body to a reference."""
+    found = judge(fit, fit.errors.readings)
+    lead = ["A uniform body does not fit the reference."] if found.causes else []
+    return found._replace(causes=lead + found.causes)
 
 
 def too_simple(fit: Fit, verdict: Verdict, voltages: Array) -> list[str]:

@@ -7,9 +7,9 @@ from scipy.special import ndtri
 
 from eitbayes.arrays import Array, Mask, rms
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.model.noise import GaussianNoise, Regression
+from eitbayes.model.noise import GaussianNoise
 from eitbayes.model.readout import Readout
-from eitbayes.screening.uniform_body import BETTER, Comparison
+from eitbayes.screening.uniform_body import Comparison
 
 # Breaches, as shares of a reading. Lesser ones are left to the estimate of the noise.
 _BAD_ELECTRODE, _WILD = 0.12, 0.3
@@ -26,7 +26,7 @@ class Breaches(NamedTuple):
 
     volts: Array  # (patterns, readings)
     share: Array  # of the reading's size
-    gains: Array  # (patterns,): the log of a gain that alone explains most breaches, or else 0
+    even: Array  # the same, if no reading is doubted more than another
     currents: Array
     harmful: tuple[float, float]  # in V: the least rms breach of an electrode, and of one reading
 
@@ -61,14 +61,17 @@ class Breaches(NamedTuple):
         worst = max(levels, key=levels.__getitem__, default=None)
         return worst if worst is not None and levels[worst] > limit else None
 
-    def weak_drive(self, candidates: list[int]) -> tuple[int, int] | None:
-        """The source and sink, from 0, of a pair whose readings are all too large or too small."""
-        gains = np.abs(self.gains) * (np.count_nonzero(self.currents, axis=1) == 2)
-        drive = self.currents[gains.argmax()]
-        # A reading and its reciprocal share the breach.
-        if gains.max() / 2 <= _POOR_CONTACT or drive.argmax() not in candidates:
-            return None
-        return int(drive.argmax()), int(drive.argmin())
+    def weak_electrodes(self, involved: Mask, candidates: list[int]) -> list[int]:
+        """Those, from 0, without any one of which next to no breach is left."""
+        tested, found = ~np.isnan(self.share), []
+        for electrode in candidates:
+            own, rest = (
+                self.even[each & tested] for each in (involved[electrode], ~involved[electrode])
+            )
+            if min(len(own), len(rest)) >= 5:
+                limit = max(_POOR_CONTACT, _WILD_STANDS_OUT * rms(rest))
+                found += [electrode] * bool(np.quantile(own, 0.7) > limit)
+        return found
 
     def wild(self, involved: Mask) -> Mask:
         """Single readings that are far worse than the rest, even of their own electrodes."""
@@ -79,15 +82,6 @@ class Breaches(NamedTuple):
                 usual[own] = np.maximum(usual[own], np.quantile(self.share[own], 0.6))
         large = np.abs(self.volts) > self.harmful[1]
         return large & (self.share > np.maximum(_WILD, _WILD_STANDS_OUT * usual))
-
-
-def _telling_gains(fit: Regression, columns: Array) -> Array:
-    """The coefficient of each whitened column, if adding it alone makes the `fit` far better."""
-    within = fit.columns.T @ columns
-    lengths = np.sum(columns**2, axis=0) - np.sum(within * (fit.covariance @ within), axis=0)
-    pulls = fit.residual @ columns
-    gains = pulls / np.maximum(lengths, 1e-9)
-    return np.where(gains * pulls > (1 - BETTER**2) * (fit.residual @ fit.residual), gains, 0.0)
 
 
 def noise_of_change(change: Array, protocol: Protocol, uniform: Comparison) -> float | None:
@@ -136,7 +130,7 @@ def find_breaches(voltages: Array, protocol: Protocol, uniform: Comparison) -> B
     return Breaches(
         readout.spread(readings - implied),
         readout.spread(share),
-        _telling_gains(even, np.eye(len(present))[readout.pattern] * (implied / size)[:, None]),
+        readout.spread(np.abs(even.residual)),
         protocol.currents,
         (electrode, reading),
     )

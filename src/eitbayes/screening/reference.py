@@ -6,6 +6,7 @@ import numpy as np
 
 from eitbayes.arrays import Array, Mask, rms
 from eitbayes.errors import InputError
+from eitbayes.screening.rivals import is_out_of_place, log_change
 from eitbayes.screening.screen import Screening
 from eitbayes.screening.tall_body import leaves_the_plane
 from eitbayes.screening.uniform_body import ERROR_CEILING, Comparison, series_resistances
@@ -65,6 +66,15 @@ def pair(data: Screening, empty: Screening, mode: str | None) -> Pairing:
     pairing.leaks = leaves_the_plane(empty)
     poor = empty.unevenness > max(_WELL_FITTED, _NOISE_EXPLAINS * (empty.reciprocity or 0.0))
     poor |= empty.own_gains or empty.misfit > ERROR_CEILING  # Subtraction would be refused.
+    mesh, protocol = data.recording.mesh, data.recording.protocol
+    # Signs would have shown leads out of order. Without them, a ratio could pass those as gains.
+    hidden = not empty.signed and empty.misfit > ERROR_CEILING
+    if hidden and is_out_of_place(log_change(voltages, reference), mesh, protocol, uniform):
+        pairing.faults.append(
+            "No uniform body gives the reference, and no change of a body gives the recording. "
+            "Both obey reciprocity, so the electrodes are not in their stated places or order."
+        )
+        return pairing
     if pairing.leaks:
         pairing.notes.append(_LEAK_NOTE + " Sizes and absolute values are withheld.")
     if mode == "ratio" or (mode is None and (poor or pairing.leaks)):

@@ -18,9 +18,8 @@ from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout, channel_of
 from eitbayes.priors.settings import PriorSettings
 from eitbayes.rig.contacts import Contacts, typical_contacts
-from eitbayes.screening.uniform_body import LARGEST_LOSS, Comparison, floor_of
+from eitbayes.screening.uniform_body import BETTER, DECISIVE, LARGEST_LOSS, Comparison, floor_of
 
-DECISIVE = 5.0  # in log evidence: "very strong" in Kass and Raftery, JASA 90, 773 (1995)
 _SIGNAL_TO_NOISE = np.geomspace(1e-2, 1e8, 41)[:, None]  # in variance, of the strongest direction
 
 
@@ -49,17 +48,23 @@ def log_change(voltages: Array, reference: Array) -> Array:
 
 def change_error(change: Array, mesh: Mesh, protocol: Protocol) -> float:
     """The `prediction_error` of a `log_change` (patterns, readings), by a change of the body."""
-    used = ~np.isnan(change) & ~protocol.missing
-    if (used & ~protocol.driven).any():
-        used &= ~protocol.driven
+    used = _undriven(change, protocol)
     return float(prediction_error(change[used], log_slopes(mesh, protocol, used)))
+
+
+def is_out_of_place(change: Array, mesh: Mesh, protocol: Protocol, uniform: Comparison) -> bool:
+    """Whether reciprocity alone, which holds under any wiring, predicts far better than a body."""
+    used = _undriven(change, protocol)
+    reciprocal = Readout(protocol, used).design.toarray() * np.sign(uniform.predicted[used, None])
+    error = float(prediction_error(change[used], reciprocal))
+    return error < BETTER * change_error(change, mesh, protocol)
 
 
 def is_noise(
     voltages: Array, mesh: Mesh, protocol: Protocol, uniform: Comparison, change: Array | None
 ) -> bool:
     """Whether nothing predicts the readings decisively better than an offset for each channel."""
-    used = uniform.telling
+    used = ~np.isnan(voltages) & ~protocol.missing
     floor, channel = floor_of(voltages[used]) or 1.0, channel_of(protocol.weights[used])
     logs, offsets = np.arcsinh(voltages[used] / floor), np.eye(channel.max() + 1)[channel]
     of_noise = prediction_error(logs - logs.mean(), offsets)
@@ -81,6 +86,12 @@ def log_slopes(mesh: Mesh, protocol: Protocol, used: Mask) -> Array:
     readings = protocol.read(_uniform_and_slopes(mesh.coarse))[:, used]
     uniform, slopes = readings[0], readings[1:]
     return np.asarray(slopes * uniform / (uniform**2 + floor_of(uniform) ** 2)).T
+
+
+def _undriven(change: Array, protocol: Protocol) -> Mask:
+    """The readings that are known, without the driven ones unless there are no others."""
+    known = ~np.isnan(change) & ~protocol.missing
+    return known & ~protocol.driven if (known & ~protocol.driven).any() else known
 
 
 @lru_cache(maxsize=1)

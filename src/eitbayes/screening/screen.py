@@ -42,6 +42,7 @@ class Screening:
     notes: list[str] = field(default_factory=list)  # what was mended
     faults: list[str] = field(default_factory=list)  # why the readings cannot come from the set-up
     reciprocity: float | None = None  # the median breach, if the protocol repeats anything
+    signed: bool = True  # the readings came with their signs
     own_gains: bool = False  # each reading has a gain, so that only a change is reciprocal
     _compared: dict[tuple[bool, bytes], Comparison] = field(default_factory=dict)
 
@@ -95,7 +96,7 @@ def screen(
         else involved[np.array(keep, int) - 1].any(axis=0)
     )
     candidates = [] if keep == "all" else [e for e in range(len(involved)) if e + 1 not in keep]
-    signed = not recording.magnitudes and bool(np.nanmin(found.voltages) < 0)
+    found.signed = signed = not recording.magnitudes and bool(np.nanmin(found.voltages) < 0)
     _drop_zeros(found, involved, protected, signed)
     if _names_another_protocol(found, signed) or _finds_no_signal(found, signed):
         return found
@@ -294,17 +295,17 @@ def _test_reciprocity(
             involved[electrode],
             f"Electrode {electrode + 1} has a bad contact: its drives break reciprocity.",
         )
-    elif (pair := breaches.weak_drive(candidates)) is not None:
+    elif weak := breaches.weak_electrodes(involved, candidates):
         found.leave_out(
-            involved[pair[0]],
-            f"Electrode {pair[0] + 1} is weak: as a pair with electrode {pair[1] + 1}, it has "
-            "one gain when it drives and another when it senses.",
+            np.logical_and.reduce(involved[weak]),
+            f"Electrode {' or '.join(str(each + 1) for each in weak)} is weak: only its readings "
+            "break reciprocity, as from a wrong gain.",
         )
     found.reciprocity = float(np.nanmedian(breaches.share))
     if found.reciprocity > ERROR_CEILING:
         found.faults.append(
-            "The readings break reciprocity, which every body obeys. Check their order, "
-            "the drive and measurement patterns, and the leads."
+            f"The readings break reciprocity by {found.reciprocity:.0%}, which no body does. "
+            "They are not taken with the stated patterns in the stated order, or are mostly noise."
         )
     else:
         found.leave_out(

@@ -12,15 +12,15 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.linalg.packed import unpack
 from eitbayes.model.readout import Readout
 from eitbayes.rig.contacts import typical_contacts
-from eitbayes.screening.rivals import DECISIVE, log_slopes, prediction_error
+from eitbayes.screening.rivals import log_slopes, prediction_error
 from eitbayes.screening.screen import Screening
-from eitbayes.screening.uniform_body import BETTER, SUSPICIOUS_SCORE, floor_of
+from eitbayes.screening.uniform_body import BETTER, DECISIVE, SUSPICIOUS_SCORE, floor_of
 
 _HEIGHTS = np.geomspace(0.125, 4, 21)  # in widths of the body
 _WAVES = np.geomspace(2 * np.pi / _HEIGHTS[-1], 200, 9)  # in radians for each width
 _SCALINGS = 4
-_LININGS = np.array([0.1, 0.2, 0.35, 0.6])  # in shares of the greatest distance from the wall
-_CORES = np.array([1.3, 1.7, 2.3, 3.2, 5, 10, 100])  # conductivities, over the lining's
+_LININGS = np.geomspace(0.1, 0.6, 6)  # in shares of the greatest distance from the wall
+_CORES = 1 / np.linspace(0.01, 0.85, 15)  # conductivities, over the lining's
 
 
 def leaves_the_plane(found: Screening) -> bool:
@@ -96,7 +96,8 @@ def _tall_excess(mesh: Mesh) -> Array:
 def _core_changes(mesh: Mesh) -> Array:
     """(cores, L − 1, L − 1) in Ω: what a conductive core does to a flat body of 1 S/m."""
     inward = KDTree(mesh.nodes[mesh.boundary].mean(axis=1)).query(mesh.cell_centres)[0]
-    inside = inward > _LININGS[:, None] * inward.max()
+    edges = np.sqrt(2 * mesh.measures(mesh.cells) / mesh.depth)
+    inside = np.clip((inward - _LININGS[:, None] * inward.max()) / edges + 0.5, 0, 1)
     fields = np.vstack([np.ones(len(inward)), *(_CORES[:, None, None] ** inside)])
     contacts = np.tile(typical_contacts(mesh, 1.0), (len(fields), 1))
     resistances = unpack(ResistanceMap(mesh).evaluate(fields, contacts))

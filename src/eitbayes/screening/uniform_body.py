@@ -14,6 +14,7 @@ from eitbayes.rig.contacts import typical_contacts
 # A share of the readings. The public tanks need errors of up to 10%, and a wrong set-up far more.
 ERROR_CEILING = 0.15
 BETTER = 0.6  # A rival must cut the errors to this share.
+DECISIVE = 5.0  # in log evidence: "very strong" in Kass and Raftery, JASA 90, 773 (1995)
 SUSPICIOUS_SCORE = 0.1  # No rival is sought for a uniform body that misses the readings by less.
 MOST_WRONG_SIGNS = 0.1
 LARGEST_LOSS = 2.0  # in the log of a reading, so that no one reading dominates

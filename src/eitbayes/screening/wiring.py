@@ -8,8 +8,9 @@ from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
 
-from eitbayes.arrays import Array, Indices
+from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.geometry.disc import disc_mesh
@@ -100,10 +101,11 @@ def better_wiring(
     """For each lead, the one whose stated place it has, if that mends all the leads that move.
 
     Exchanges of two leads are made in turn, each time the best, while they bring the readings
-    nearer to a uniform body's.
+    nearer to a uniform body's. Where signs are wrong, they also start from the order that the
+    readings imply.
     """
     involved, full = involving(protocol) & stated.telling, np.pad(stated.resistance, (0, 1))
-    unmoved = order = np.arange(len(full))
+    unmoved = np.arange(len(full))
 
     def by_lead(found: Comparison) -> Array:
         return np.array([found.loss[each].mean() if each.any() else 0.0 for each in involved])
@@ -113,29 +115,61 @@ def better_wiring(
         grounded = moved - moved[:, -1:] - moved[:, :, -1:] + moved[:, -1:, -1:]
         return np.ascontiguousarray(grounded[:, :-1, :-1])
 
-    best = stated
-    for _ in unmoved:
-        own = by_lead(best)
-        suspects = [each for each in np.argsort(-own) if own[each] > _SWAP_LOSS]
-        if wrong_signs(voltages, best.predicted, best) == 0:
-            suspects = suspects[:_SUSPECTS]
-        if not (pairs := [list(pair) for pair in combinations(suspects, 2)]):
-            break
-        orders = np.tile(order, (len(pairs), 1))
-        for each, pair in zip(orders, pairs, strict=True):
-            each[pair] = each[pair[::-1]]
-        predicted = best.scale * protocol.read(rewired(orders))[:, stated.telling]
-        predicted = predicted if signed else np.abs(predicted)
-        loss = losses(voltages[stated.telling], predicted, float(np.nanmin(best.size)))
-        trial = orders[loss.mean(axis=1).argmin()]
-        found = compare_uniform(voltages, protocol, rewired(trial[None]), signed)
-        if found.score >= best.score:
-            break
-        order, best = trial, found
+    def climbed(order: Indices) -> tuple[Indices, Comparison]:
+        best = compare_uniform(voltages, protocol, rewired(order[None]), signed)
+        for _ in order:
+            own = by_lead(best)
+            suspects = [each for each in np.argsort(-own) if own[each] > _SWAP_LOSS]
+            pairs = np.array(list(combinations(suspects[:_SUSPECTS], 2)))
+            if not pairs.size:
+                break
+            orders = np.tile(order, (len(pairs), 1))
+            np.put_along_axis(orders, pairs, order[pairs[:, ::-1]], axis=1)
+            predicted = best.scale * protocol.read(rewired(orders))[:, stated.telling]
+            predicted = predicted if signed else np.abs(predicted)
+            loss = losses(voltages[stated.telling], predicted, float(np.nanmin(best.size)))
+            trial = orders[loss.mean(axis=1).argmin()]
+            found = compare_uniform(voltages, protocol, rewired(trial[None]), signed)
+            if found.score >= best.score:
+                break
+            order, best = trial, found
+        return order, best
+
+    starts: list[Indices] = [unmoved]
+    if signed and wrong_signs(voltages, stated.predicted, stated) > MOST_WRONG_SIGNS:
+        leads = _ring_places(stated.predicted / stated.scale, protocol, stated.telling).argsort()
+        for sign in (1, -1):
+            places = _ring_places(sign * voltages, protocol, stated.telling)
+            # Of the orders that differ by a turn or a mirror, take the one that moves fewest leads.
+            alike = [leads[(way * places + by) % len(full)] for way in (1, -1) for by in unmoved]
+            starts.append(max(alike, key=lambda each: int(np.sum(each == unmoved))))
+    order, best = min(map(climbed, starts), key=lambda each: round(each[1].score, 3))
     moved = order != unmoved
     mended = moved.any() and (by_lead(best) < BETTER * by_lead(stated))[moved].all()
-    signs_hold = wrong_signs(voltages, best.predicted, best) < MOST_WRONG_SIGNS / 2
-    return order if mended and signs_hold else None
+    before, after = (wrong_signs(voltages, each.predicted, each) for each in (stated, best))
+    mended = mended or (after == 0 and before > MOST_WRONG_SIGNS)
+    return order if mended and after < MOST_WRONG_SIGNS / 2 else None
+
+
+def _ring_places(voltages: Array, protocol: Protocol, used: Mask) -> Indices:
+    """Each lead's place (L,) round a ring, from 0, as the readings imply it.
+
+    The two strongest modes of a ring's resistance matrix are the cosine and sine of the place.
+    """
+    count = protocol.electrode_count
+    currents, weights = protocol.currents[np.nonzero(used)[0]], protocol.weights[used]
+
+    def read(entries: Array) -> Array:
+        matrix = entries.reshape(count, count)
+        return np.sum(currents @ (matrix + matrix.T) * weights, axis=1)
+
+    def read_transposed(readings: Array) -> Array:
+        matrix = (currents.T * readings) @ weights
+        return (matrix + matrix.T).ravel()
+
+    readout = LinearOperator((len(weights), count**2), read, read_transposed, dtype=float)
+    modes = np.linalg.eigh(lsqr(readout, voltages[used])[0].reshape(count, count))[1]
+    return np.angle(modes[:, -2:] @ [1, 1j]).argsort().argsort()
 
 
 def _standard_protocols(count: int, sizes: set[int]) -> Iterator[tuple[dict[str, Any], Protocol]]:

@@ -11,6 +11,7 @@ from eitbayes.arrays import Array, rms
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.inference.fit import Fit
+from eitbayes.inference.verdict import judge_reference
 from eitbayes.io.output import write_files
 from eitbayes.parallel.resources import resources
 from eitbayes.progress import Progress, silent
@@ -88,7 +89,12 @@ def check(
         each.change_of_frames for each in (recording, empty) if each and each.changing
     ]
     background = float(body.body.conductivity[0, 0])
-    faults = found.faults or found.geometry.faults or found.range_faults(background)
+    # Frames that change may be meant for a series, which needs no absolute image.
+    faults = (found.faults if recording.changing else found.objections) or found.geometry.faults
+    if empty and not (faults or found.pairing.ratio):
+        faults = judge_reference(body).causes
+    faults = faults or found.range_faults(background)
+    notes = [each for each in notes if each not in faults]
     uniform = body.errors.readout.spread(body.errors.readings - body.residual)
     return Check(
         understood, background, notes, faults, found.recording.mesh, found.data.voltages, uniform

@@ -15,6 +15,7 @@ from eitbayes.model.readout import Readout
 from eitbayes.priors.settings import PriorSettings
 from eitbayes.rig.built import Geometry
 from eitbayes.screening.reference import Pairing, enter_as_ratio, is_subtracted, pair, unpaired
+from eitbayes.screening.rivals import log_change
 from eitbayes.screening.screen import Screening, screen
 from eitbayes.screening.uniform_body import uniform_resistances
 from eitbayes.setup.recording import Recording
@@ -34,16 +35,19 @@ class Inspection:
     Stated noise belongs to the readings `as_stated`: none is then left out or rescaled unasked.
     Readings that another forward map explains are `trusted`: nothing here can judge them.
     A `geometry` that is given comes from a calibration, and is not fitted again.
+    Without a reference, the `log_change` to another frame of a series may be given as `change`.
     """
 
     def __init__(
         self, recording: Recording, reference: Recording | None,
         contacts: Array | None = None, as_stated: bool = False, trusted: bool = False,
-        geometry: Geometry | None = None,
+        geometry: Geometry | None = None, change: Array | None = None,
     ):  # fmt: skip
         self.contacts, self._as_stated, self._trusted = contacts, as_stated, trusted
         if reference is not None:
             recording.require_comparable(reference)
+            change = log_change(recording.voltages, reference.voltages)
+        self._change = change
         mode = recording.setup.reference.mode if recording.setup else None
         self.geometry = geometry or Geometry.stated(recording.mesh, may_vary=not as_stated)
         self._inspect(recording, reference, mode or ("subtraction" if as_stated else None))
@@ -137,9 +141,8 @@ class Inspection:
         named = [*source.exclude, *([] if isinstance(source.keep, str) else source.keep)]
         if max(named, default=0) > count:
             raise InputError(f"exclude, keep: expected electrodes from 1 to {count}")
-        return screen(
-            recording, self._resistances, source.exclude, "all" if self._as_stated else source.keep
-        )
+        keep = "all" if self._as_stated else source.keep
+        return screen(recording, self._resistances, source.exclude, keep, self._change)
 
     def _fit_shape(self, empty: Screening) -> bool:
         """Fit a flat body's shape to its reference, once. Whether that gave another mesh."""

@@ -15,6 +15,10 @@ from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
 from eitbayes.priors.settings import SERIES_NEEDS
 from eitbayes.rig.contacts import Contacts
+from eitbayes.screening.reciprocity import noise_of_change
+from eitbayes.screening.rivals import change_error, log_change
+from eitbayes.screening.screen import Screening
+from eitbayes.screening.uniform_body import ERROR_CEILING
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import Source
 from eitbayes.study.assumptions import PriorLike, prior_settings
@@ -25,6 +29,8 @@ from eitbayes.study.stream import Stream
 from eitbayes.timeseries.change import Change
 from eitbayes.timeseries.linearised import Linearised
 
+_LARGE = 0.9  # the share of the frames that change less than the one that is screened
+
 
 class SeriesModel:
     """Checks the `reference`, and sets up from `pairs` (pair, 2, patterns, readings) of frames."""
@@ -34,9 +40,13 @@ class SeriesModel:
         if isinstance(prior, Prior):
             raise InputError(SERIES_NEEDS)
         settings = prior_settings(rig, prior)
-        found = Inspection(reference, None, rig.known_contacts if rig else None)
+        changes = _by_size([log_change(frame, reference.voltages) for frame in pairs[:, 1]])
+        # A large change shows most of the set-up, but the very largest may be a fault.
+        large = changes[int(_LARGE * len(changes))] if changes else None
+        found = Inspection(reference, None, rig.known_contacts if rig else None, change=large)
         if found.faults:
             raise MisfitError("the reference does not fit the set-up. " + " ".join(found.faults))
+        _require_signal(found.data, pairs)
         self.notes, mended = (
             [f"In the reference: {each}" for each in found.data.notes],
             found.data.voltages,
@@ -59,6 +69,29 @@ class SeriesModel:
     def mended(self, frames: Array) -> Array:
         """(..., patterns, readings) as (..., readings in use), with the check's signs."""
         return (self._signs * frames)[..., self._present]
+
+
+def _by_size(changes: list[Array]) -> list[Array]:
+    """Those of frames that are neither blank nor the same, the smallest first."""
+    changes = [each for each in changes if np.nan_to_num(each).any()]
+    return sorted(changes, key=lambda each: float(np.nanmean(np.abs(each))))
+
+
+def _require_signal(reference: Screening, pairs: Array) -> None:
+    """A typical frame's noise, as the step from its neighbour shows it, has a frame's ceiling."""
+    recording = reference.recording
+    before = np.where(np.isnan(pairs[:, 0]), recording.voltages, pairs[:, 0])
+    if not (steps := _by_size(list(map(log_change, pairs[:, 1], before)))):
+        return
+    step = steps[(len(steps) - 1) // 2]
+    noise = noise_of_change(step, recording.protocol, reference.compared())
+    if noise is None:
+        noise = change_error(step, recording.mesh, recording.protocol)
+    if (noise := noise / np.sqrt(2)) > ERROR_CEILING:
+        raise MisfitError(
+            f"there is no signal. The frames differ in ways that no body explains, as by a noise "
+            f"of {noise:.0%} of each reading, and the ceiling is {ERROR_CEILING:.0%}."
+        )
 
 
 def frame_span(given: Any) -> tuple[int, int] | None:
