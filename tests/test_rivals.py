@@ -59,7 +59,7 @@ def test_a_tall_tank_is_not_taken_for_a_flat_one(count, height):
     result = eb.reconstruct(voltages, flat, method="map")
     assert not result.fits
     assert "leaves the plane" in result.summary["warnings"][0]
-    assert eb.check(voltages, flat).faults == result.summary["warnings"][:1]
+    assert eb.check(voltages, flat).notes == result.summary["warnings"][:1]
 
 
 def test_a_lining_or_an_offset_is_no_leak():

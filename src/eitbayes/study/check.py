@@ -89,12 +89,11 @@ def check(
         each.change_of_frames for each in (recording, empty) if each and each.changing
     ]
     background = float(body.body.conductivity[0, 0])
-    # Frames that change may be meant for a series, which needs no absolute image.
-    faults = (found.faults if recording.changing else found.objections) or found.geometry.faults
+    # A leak stays a note, since the recording may yet be given a reference, or be one.
+    faults = found.faults or found.geometry.faults
     if empty and not (faults or found.pairing.ratio):
         faults = judge_reference(body).causes
     faults = faults or found.range_faults(background)
-    notes = [each for each in notes if each not in faults]
     uniform = body.errors.readout.spread(body.errors.readings - body.residual)
     return Check(
         understood, background, notes, faults, found.recording.mesh, found.data.voltages, uniform
