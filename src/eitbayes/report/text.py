@@ -39,7 +39,7 @@ def findings(result: Record) -> list[Finding]:
     summary = result.summary
     detail = (
         f"It misses the readings by {summary['misfit']:.1%} and allows for errors of "
-        f"{summary['model_error']:.1%} (ceiling {result.settings['error_ceiling']:.0%})."
+        f"{summary['model_error']:.1%}."
     )
     if not result.fits:
         return [Finding("The model does not fit.", False, detail)]

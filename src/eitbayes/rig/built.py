@@ -25,7 +25,7 @@ _PATCHES_ACROSS, _PATCH_REACH = 7, 0.15  # the second as a share of the width
 # A shift below this share of the width, or a tilt below twice it, acts linearly enough.
 _LINEAR = 0.005
 _HALVINGS = 4
-_IMPLAUSIBLE = 4.0  # standard deviations of the widest prior
+_IMPLAUSIBLE = 4.0  # standard deviations
 _ODD = Level(0.01, 0.3, 1.0)  # One electrode may have slid much farther than the rest.
 _POWERS = np.arange(1, 5)  # of the harmonic polynomial that stands for a motion of the inside
 _SLOPES: WeakKeyDictionary[Linearisation, Array] = WeakKeyDictionary()  # which all terms share
@@ -59,8 +59,8 @@ class Geometry:
 
     @property
     def notes(self) -> list[str]:
-        """How the body differs from its drawing, if that was enough to move the mesh."""
-        if self.mesh is self.drawing:
+        """How the body differs from its drawing, if by more than a well-built one would."""
+        if self.mesh is self.drawing or not self._beyond(lambda level: level.least):
             return []
         gaps = np.linalg.norm(self.mesh.electrode_centres - self.drawing.electrode_centres, axis=1)
         widths = np.abs(self.mesh.electrode_areas / self.drawing.electrode_areas - 1).max()
@@ -75,12 +75,19 @@ class Geometry:
     @property
     def faults(self) -> list[str]:
         """What is too far from the drawing to be a flaw of building, and so is a wrong set-up."""
+        return [
+            f"Only a body far from the stated one explains the readings: check the {name}."
+            for name in self._beyond(lambda level: level.greatest)
+        ]
+
+    def _beyond(self, spread: Callable[[Level], float]) -> list[str]:
+        """The groups with an amount that is implausible, were this their standard deviation."""
         if self.shape is None or self.mean is None:
             return []
         return [
-            f"Only a body far from the stated one explains the readings: check the {name}."
+            name
             for name, group in self.shape.groups.items()
-            if np.abs(self.mean[group]).max() > _IMPLAUSIBLE * LEVELS[name].greatest
+            if np.abs(self.mean[group]).max() > _IMPLAUSIBLE * spread(LEVELS[name])
         ]
 
     def prior_terms(self, uneven: bool) -> list[ErrorTerm]:

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +92,7 @@ def series(
         times = None
     times, rate = _time_axis(numbers, settings.rate, times, stream.reader.found.rate)
     stated = {
-        "version": version("eitbayes"), "data": stream.first.source, "reference": about,
+        "data": stream.first.source, "reference": about,
         "setup": rig and rig.to_toml(), "prior": model.prior,
         "fingerprint": run,
         "error_share": model.linear.found.share, "rule": model.linear.regions.described,

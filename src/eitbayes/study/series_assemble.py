@@ -1,6 +1,5 @@
 """Putting a finished series into the tree that result.nc holds."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from eitbayes.arrays import Array, Indices
 from eitbayes.results.regions import QUANTITIES, STATISTICS, region_summary
 from eitbayes.results.series_record import SIGN, Frames, Path, SeriesRecord
 from eitbayes.results.stored import geometry_variables
-from eitbayes.results.tree import FORMAT_VERSION
+from eitbayes.results.tree import result_tree
 from eitbayes.timeseries.linearised import Linearised
 
 _FRAME_AXES = {
@@ -59,20 +58,11 @@ def assemble_series(
         ),
         "constant_data": xr.Dataset(geometry_variables(predictor.mesh, predictor.prior.basis)),
     }
-    attributes = {
-        "format_version": FORMAT_VERSION,
-        "settings": json.dumps(settings),
-        "summary": "{}",
-    }
-    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
-    tree.attrs["summary"] = json.dumps(
-        _summary(SeriesRecord(tree), notes, seconds), allow_nan=False
-    )
-    return tree
+    record = SeriesRecord(result_tree(groups, settings, {}))
+    return result_tree(groups, settings, _summary(record, notes, seconds))
 
 
 def _summary(result: SeriesRecord, notes: list[str], seconds: float) -> dict[str, Any]:
-    """With the keys of a single frame's, None where they do not apply."""
     frames, numbers = result.frames, result.numbers
     counts = {each.name.lower(): int(np.sum(frames.path == each)) for each in Path}
     fits, sampled = (
@@ -98,9 +88,6 @@ def _summary(result: SeriesRecord, notes: list[str], seconds: float) -> dict[str
         "approximation": sampled < len(numbers),
         "converged": not counts["unconverged"] if sampled else None,
         "fits": fits,
-        **dict.fromkeys(
-            ["r_hat_max", "nested_r_hat_max", "ess_min", "model_error", "change_explained"]
-        ),
         "misfit": float(np.sqrt(np.nanmean(frames.misfit**2))) if answered else None,
         "units": "relative",
         "seconds": seconds,
