@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tanks import SETUP, assert_objects
+from tanks import SETUP, assert_objects, changed
 
 import eitbayes as eb
 from eitbayes.rig.flat_shape import FlatShape
@@ -87,3 +87,23 @@ def test_a_body_that_is_as_drawn_is_left_alone():
     result = eb.reconstruct(readings(mesh, True, 2), SETUP, readings(mesh, False, 1), method="map")
     assert farthest(result.summary["rig"]["electrode_centres"], DISC) < 1e-9
     assert not result.summary["warnings"]
+
+
+def with_rod(centre, radius, setup=SETUP):
+    rod = {"shape": "circle", "centre": centre, "radius": radius, "conductivity": 0.005}
+    return eb.simulate({"background": 0.5, "shapes": [rod]}, setup, noise=0.002, seed=3)
+
+
+def test_a_speck_in_the_reference_is_not_taken_for_a_shape_or_shown_as_a_ghost():
+    speck = with_rod((0.02, -0.055), 0.011)[0]
+    result = eb.reconstruct(with_rod((-0.03, 0.04), 0.02)[0], reference=speck, method="map")
+    assert not result.fits
+    assert "holds an object" in result.summary["warnings"][0]
+
+
+@pytest.mark.parametrize("with_reference", [True, False])
+def test_the_errors_of_few_readings_do_not_pass_for_an_object(with_reference):
+    rod, water = with_rod((-0.03, 0.03), 0.022, changed(electrodes={"count": 6}))
+    reference = water if with_reference else None
+    result = eb.reconstruct(rod, reference=reference, prior="inclusions", method="map")
+    assert_objects(result.objects, [("resistive", (-0.03, 0.03))], within=0.003)

@@ -83,20 +83,23 @@ def test_the_box_of_act5_has_its_published_plates(data):
     assert mesh.measures(mesh.cells).sum() == pytest.approx(0.17**2 * 0.255)
 
 
-def test_a_pipe_with_electrodes_as_long_as_itself_is_a_flat_body():
+@pytest.mark.parametrize(("height", "tolerance"), [(1e-3, 0.005), (1e-4, 0.001)])
+def test_a_pipe_with_electrodes_as_long_as_itself_is_a_flat_body(height, tolerance):
     section = mesh_of(
         as_setup(
-            changed(PIPE, body={"height": 0.001}, electrodes={"height": 0.001, "rings": [0.0005]})
+            changed(
+                PIPE, body={"height": height}, electrodes={"height": height, "rings": [height / 2]}
+            )
         )
     )
-    flat = eb.Mesh(section.nodes, section.cells, section.electrodes, depth=0.001)
+    flat = eb.Mesh(section.nodes, section.cells, section.electrodes, depth=height)
     sigma = np.random.default_rng(0).lognormal(size=len(flat.cells))
     solid, plane = (
         eb.ForwardModel(each, eb.named_protocol(16), 0.001).voltages(sigma)
         for each in (section, flat)
     )
     # Even this thin a layer gives the potential a little more freedom than the plane does.
-    np.testing.assert_allclose(solid, plane, rtol=0.005)
+    np.testing.assert_allclose(solid, plane, rtol=tolerance)
 
 
 @pytest.mark.parametrize("kind", ["anomaly", "inclusions", "edges"])

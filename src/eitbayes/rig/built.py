@@ -1,6 +1,6 @@
 """The body as it was built, as far as its readings tell, and what stays unsure of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -20,7 +20,7 @@ from eitbayes.model.predictor import Predictor
 from eitbayes.rig.flat_shape import LEVELS, FlatShape
 
 # Broad patches of log conductivity, so that an uneven reference is not taken for a deformed one.
-_UNEVEN = Level(0.001, 0.01, 1.0)
+_UNEVEN, _NOTABLY_UNEVEN = Level(0.001, 0.01, 1.0), 0.05
 _PATCHES_ACROSS, _PATCH_REACH = 7, 0.15  # the second as a share of the width
 # A shift below this share of the width, or a tilt below twice it, acts linearly enough.
 _LINEAR = 0.005
@@ -29,6 +29,11 @@ _IMPLAUSIBLE = 4.0  # standard deviations
 _ODD = Level(0.01, 0.3, 1.0)  # One electrode may have slid much farther than the rest.
 _POWERS = np.arange(1, 5)  # of the harmonic polynomial that stands for a motion of the inside
 _SLOPES: WeakKeyDictionary[Linearisation, Array] = WeakKeyDictionary()  # which all terms share
+
+
+def is_uneven(levels: Mapping[str, float]) -> bool:
+    """Whether a fit with `prior_terms(uneven=True)` needed patches of more than a few per cent."""
+    return levels["uneven reference"] > _NOTABLY_UNEVEN
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from eitbayes.linalg.packed import unpack
 from eitbayes.model.readout import Readout
 from eitbayes.parallel.resources import resources
 from eitbayes.progress import Progress, silent
-from eitbayes.rig.built import Geometry
+from eitbayes.rig.built import Geometry, is_uneven
 from eitbayes.setup.recording import Recording
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import Data, load
@@ -31,7 +31,6 @@ from eitbayes.study.setups import SetupLike
 FORMAT_VERSION = 1
 _SAME_PLACE = 0.002  # of the width: how far two meshes of one set-up may put an electrode
 _SAME_BODY = 0.05  # of the rms reading: how far two recordings of it may differ, once scaled
-_NOTABLY_UNEVEN = 0.05  # in log conductivity
 
 
 @dataclass(frozen=True)
@@ -124,8 +123,8 @@ def calibrate(
     if causes := fit.geometry.faults + judge(fit, found.voltages).causes:
         raise MisfitError(" ".join(["A uniform body does not fit the recording.", *causes]))
     after = before if fit.geometry.mesh is mesh else fit
-    notes, uneven = found.notes + fit.geometry.notes, fit.errors.levels["uneven reference"]
-    if uneven > _NOTABLY_UNEVEN:
+    notes = found.notes + fit.geometry.notes
+    if is_uneven(fit.errors.levels):
         notes.append("The body is not uniform, so its shape and the gains are less sure.")
     summary = {
         "recordings": [each.source for each in recordings],

@@ -13,7 +13,7 @@ from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities
 from eitbayes.model.readout import Readout
 from eitbayes.priors.settings import PriorSettings
-from eitbayes.rig.built import Geometry
+from eitbayes.rig.built import Geometry, is_uneven
 from eitbayes.screening.reference import Pairing, enter_as_ratio, is_subtracted, pair, unpaired
 from eitbayes.screening.rivals import log_change
 from eitbayes.screening.screen import Screening, screen
@@ -47,7 +47,7 @@ class Inspection:
         if reference is not None:
             recording.require_comparable(reference)
             change = log_change(recording.voltages, reference.voltages)
-        self._change = change
+        self._change, self._patchy = change, False
         mode = recording.setup.reference.mode if recording.setup else None
         self.geometry = geometry or Geometry.stated(recording.mesh, may_vary=not as_stated)
         self._inspect(recording, reference, mode or ("subtraction" if as_stated else None))
@@ -151,7 +151,8 @@ class Inspection:
         if unsound or before.shape is None or before.mean is not None:
             return False
         calibrator = self._calibrator(empty, present, before)
-        self.geometry = calibrator.fit_uniform(empty.voltages[present], with_shape=True).geometry
+        fit = calibrator.fit_uniform(empty.voltages[present], with_shape=True)
+        self.geometry, self._patchy = fit.geometry, is_uneven(fit.errors.levels)
         return self.geometry.mesh is not before.mesh
 
     def _fit_body(self, reference: Recording) -> None:
@@ -190,7 +191,7 @@ class Inspection:
 
     def _look_into(self, empty: Screening) -> None:
         """A reference that holds an object which the recording lacks would show it as a ghost."""
-        if not _is_uneven(empty):
+        if not (self._patchy or _is_uneven(empty)):
             return
         theirs, objects = self._image(empty)
         # Where the model is poor, as on a chest, the image is uneven throughout and proves nothing.
