@@ -45,6 +45,13 @@ def test_it_serves_another_mesh(calibration):
     assert farthest(result.summary["rig"]["electrode_centres"], MESH) < 0.003
 
 
+def test_a_series_takes_its_shape(calibration):
+    frames = np.array([readings(MESH, True, seed) for seed in range(5, 9)])
+    result = eb.series(frames, SETUP, WATER, calibration=calibration)
+    assert result.has_answer
+    assert farthest(result.mesh.electrode_centres, MESH) < 0.003
+
+
 def test_the_first_format_opens():
     result = eb.reconstruct(WITH_ROD, SETUP, calibration=STORED, method="map")
     assert farthest(result.summary["rig"]["electrode_centres"], MESH) < 0.003

@@ -137,8 +137,6 @@ def run(
     """Find the conductivity, with its uncertainty, and write a report."""
     if full and not series:
         raise InputError("--full needs --series")
-    if series and calibration:
-        raise InputError("--series takes the rig from its reference, and no --calibration")
     if series and (
         sampler or sensitivity or anyway or method not in (None, "laplace", "map", "mcmc")
     ):
@@ -149,12 +147,12 @@ def run(
     def work(progress: Progress, checkpoint: Path) -> Any:
         common: dict[str, Any] = {"prior": prior, "seed": seed, "chains": chains, "draws": draws}
         common |= {"max_time": max_time, "checkpoint": checkpoint, "progress": progress}
-        common |= {"scheduler": scheduler}
+        common |= {"scheduler": scheduler, "calibration": calibration}
         if series:
             sampled = full or ("all" if method == "mcmc" else None)
             return eitbayes.series(data, setup, reference, full=sampled, **common)
         common |= {"method": method or "mcmc", "sampler": sampler, "sensitivity": sensitivity}
-        common |= {"anyway": anyway, "calibration": calibration}
+        common |= {"anyway": anyway}
         return eitbayes.reconstruct(data, setup, reference, **common)
 
     analyse(out, overwrite, resume, work)

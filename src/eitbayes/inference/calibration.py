@@ -70,8 +70,6 @@ class Calibrator:
             start = fitter.predictor.start
             offset = fitter.correction(start[None])[0] - (empty.resistance if empty else 0.0)
             check_posterior(Posterior(fitter.predictor, errors.likelihood(offset)), start)
-        # A prior that cannot take any body would pass what it lacks off as a deformed rig.
-        unfitted = self.geometry.shape and self.geometry.mean is None and empty is None
         kind = fitter.predictor.prior.parameterisation
         if kind.is_sharp and kind.is_flexible and errors.are_free_to_explain_all:
             # The errors of a field, which needs no search, let the objects show.
@@ -79,8 +77,9 @@ class Calibrator:
             fitter = fitter_on(lead.geometry)
             fit = replace(fitter, frozen=True).climbed(fitter.predictor.start, lead.errors)
             fit = fitter.climbed(fit.mode, lead.errors)
-        elif unfitted and kind.is_flexible:
-            if kind.is_sharp:  # False objects would trap the search, so a smooth field leads.
+        # A prior that cannot take any body would pass what it lacks off as a deformed rig.
+        elif kind.is_flexible and empty is None and self.geometry.is_unfitted:
+            if kind.is_sharp:  # False objects would trap the search, so a field leads.
                 smooth_on = partial(fitter_on, make=PriorSettings().build)
                 lead = self._with_shape(smooth_on(self.geometry), smooth_on, errors, False)[1]
                 moved = lead.geometry.mesh is not self.geometry.mesh

@@ -63,6 +63,11 @@ class Geometry:
         return self.shape.stated if self.shape else self.mesh
 
     @property
+    def is_unfitted(self) -> bool:
+        """Whether its shape may vary, and no readings have told it yet."""
+        return self.shape is not None and self.mean is None
+
+    @property
     def notes(self) -> list[str]:
         """How the body differs from its drawing, if by more than a well-built one would."""
         if self.mesh is self.drawing or not self._beyond(lambda level: level.least):

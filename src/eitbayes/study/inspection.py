@@ -148,7 +148,7 @@ class Inspection:
         """Fit a flat body's shape to its reference, once. Whether that gave another mesh."""
         before, present = self.geometry, ~np.isnan(empty.voltages)
         unsound = self.faults or empty.faults or self.pairing.faults or self.pairing.leaks
-        if unsound or before.shape is None or before.mean is not None:
+        if unsound or not before.is_unfitted:
             return False
         calibrator = self._calibrator(empty, present, before)
         fit = calibrator.fit_uniform(empty.voltages[present], with_shape=True)

@@ -19,6 +19,7 @@ from eitbayes.results.series_record import Frames
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.region_tables import SeriesSettings
 from eitbayes.study.assumptions import PriorLike
+from eitbayes.study.calibrate import CalibrationLike, as_calibration
 from eitbayes.study.load import Data
 from eitbayes.study.options import SeriesOptions
 from eitbayes.study.result import SeriesResult
@@ -39,6 +40,7 @@ def series(
     *,
     protocol: Protocol | None = None,
     prior: PriorLike | None = None,
+    calibration: CalibrationLike | None = None,
     full: Span | str | None = None,
     seed: int = 0,
     chains: int = 16,
@@ -55,6 +57,7 @@ def series(
         reference: A recording, a frame's number, or (first, last) for their mean, counted from 1.
             By default it is what [reference] says, or else the mean of all frames.
         prior: Changes to the set-up's [prior] table, which must be of the smooth kind.
+        calibration: The rig's shape, from `calibrate` or its file. By default it is as stated.
         full: The frame, (first, last), or "all", to be given the full posterior.
         seed, chains, draws, max_time: As for `reconstruct`, for each of those frames.
         checkpoint: As for `reconstruct`. It keeps the frames that are not linearised.
@@ -66,7 +69,7 @@ def series(
         | {"max_time": max_time},
         "options",
     )
-    stream = Stream.open(data, setup, protocol)
+    stream, built = Stream.open(data, setup, protocol), as_calibration(calibration)
     rig = stream.first.setup
     settings = rig.series if rig else SeriesSettings()
     with resources(progress, scheduler) as mapper:
@@ -78,7 +81,8 @@ def series(
         empty, about = reference_of(stream, data, reference, protocol)
         # A reference that comes as a `Recording` must not bring its own set-up.
         empty = replace(_signed_like(empty, stream.first), setup=rig, mesh=stream.first.mesh)
-        model = SeriesModel(empty, pairs, prior, seed)
+        geometry = built.geometry_of(empty.mesh) if built else None
+        model = SeriesModel(empty, pairs, prior, seed, geometry)
         tables = rig and rig.model_dump(exclude={"data", "reference"})
         fixed = [options.model_dump(exclude={"max_time"}), tables, checksum, numbers[0]]
         run = fingerprint(fixed, [empty.voltages, model.linear.found.slopes])
@@ -94,7 +98,7 @@ def series(
     stated = {
         "data": stream.first.source, "reference": about,
         "setup": rig and rig.to_toml(), "prior": model.prior,
-        "fingerprint": run,
+        "fingerprint": run, "calibration": built and built.source,
         "error_share": model.linear.found.share, "rule": model.linear.regions.described,
     } | settings.model_dump() | options.model_dump() | {"rate": rate}  # fmt: skip
     seconds = time.monotonic() - started

@@ -14,6 +14,7 @@ from eitbayes.model.predictor import Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
 from eitbayes.priors.settings import SERIES_NEEDS
+from eitbayes.rig.built import Geometry
 from eitbayes.rig.contacts import Contacts
 from eitbayes.screening.reciprocity import noise_of_change
 from eitbayes.screening.rivals import change_error, log_change
@@ -35,15 +36,23 @@ _LARGE = 0.9  # the share of the frames that change less than the one that is sc
 class SeriesModel:
     """Checks the `reference`, and sets up from `pairs` (pair, 2, patterns, readings) of frames."""
 
-    def __init__(self, reference: Recording, pairs: Array, prior: PriorLike | None, seed: int):
-        rig, mesh = reference.setup, reference.mesh.coarse
+    def __init__(
+        self,
+        reference: Recording,
+        pairs: Array,
+        prior: PriorLike | None,
+        seed: int,
+        geometry: Geometry | None = None,
+    ):
+        rig, mesh = reference.setup, (geometry or reference).mesh.coarse
         if isinstance(prior, Prior):
             raise InputError(SERIES_NEEDS)
         settings = prior_settings(rig, prior)
         changes = _by_size([log_change(frame, reference.voltages) for frame in pairs[:, 1]])
         # A large change shows most of the set-up, but the very largest may be a fault.
         large = changes[int(_LARGE * len(changes))] if changes else None
-        found = Inspection(reference, None, rig.known_contacts if rig else None, change=large)
+        known = rig.known_contacts if rig else None
+        found = Inspection(reference, None, known, geometry=geometry, change=large)
         if found.faults:
             raise MisfitError("the reference does not fit the set-up. " + " ".join(found.faults))
         _require_signal(found.data, pairs)
