@@ -1,5 +1,6 @@
 """The check that every analysis starts with."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from eitbayes.inference.quantities import Quantities
 from eitbayes.model.readout import Readout
 from eitbayes.priors.settings import PriorSettings
 from eitbayes.rig.built import Geometry, is_uneven
+from eitbayes.rig.model_errors import NETWORK
 from eitbayes.screening.reference import Pairing, enter_as_ratio, is_subtracted, pair, unpaired
 from eitbayes.screening.rivals import log_change
 from eitbayes.screening.screen import Screening, screen
@@ -152,7 +154,9 @@ class Inspection:
             return False
         calibrator = self._calibrator(empty, present, before)
         fit = calibrator.fit_uniform(empty.voltages[present], with_shape=True)
-        self.geometry, self._patchy = fit.geometry, is_uneven(fit.errors.levels)
+        self.geometry, levels = fit.geometry, fit.errors.levels
+        # Patches point to an object only on a rig that needs no other error beyond the least.
+        self._patchy = is_uneven(levels) and math.isclose(levels[NETWORK.name], NETWORK.level.least)
         return self.geometry.mesh is not before.mesh
 
     def _fit_body(self, reference: Recording) -> None:
@@ -220,7 +224,7 @@ class Inspection:
                 "The reference holds objects and the recording none, so the two may be exchanged. "
                 "If not, the image shows what the objects' removal changed."
             )
-        if not self.pairing.ratio:
+        if not self.pairing.ratio and _is_uneven(empty):
             enter_as_ratio(self.pairing, empty.compared())
 
     def _image(self, found: Screening) -> tuple[Array, list[Array]]:
