@@ -41,6 +41,9 @@ _HOMES = {
     "compare": "study.compare",
     "prior_draws": "study.prior_view",
     "simulate": "study.simulate",
+    "simulate_batches": "study.batches",
+    "Tracker": "study.tracker",
+    "plan": "planning.plan",
 }
 __all__ = list(_HOMES)
 
@@ -48,7 +51,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version(__name__)
-    if name in ("figures", "montecarlo"):
+    if name in ("figures", "montecarlo", "lungs", "torch", "jax"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

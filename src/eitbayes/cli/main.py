@@ -9,6 +9,8 @@ import typer
 from typer import Argument, Option
 
 import eitbayes
+from eitbayes.cli import lungs, plan, simulate
+from eitbayes.cli.arguments import Anyway, Data, Overwrite, Prior, Reference, Seed, Setup
 from eitbayes.cli.console import (
     DOES_NOT_FIT,
     analyse,
@@ -25,24 +27,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-Setup = Annotated[
-    str, Option(metavar="NAME|FILE", help="kit4, ktc2023, act5 or a TOML set-up file.")
-]
-Data = Annotated[Path, Argument(help="The recording: a file, FILE:VARIABLE, or a Sciospec folder.")]
-Reference = Annotated[Path | None, Option(help="A recording of the uniform body.")]
-Prior = Annotated[
-    str | None,
-    Option(
-        help="smooth, edges, inclusions, anomaly, uniform or positive. "
-        "[default: the set-up's, or smooth]"
-    ),
-]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
-Anyway = Annotated[
-    bool, Option("--anyway", help="Show a result that is no answer, marked as such.")
-]
-Seed = Annotated[int, Option(help="Fixes the random numbers.")]
+for group in (lungs, plan, simulate):
+    app.add_typer(group.commands)
 
 
 def _show_version(asked: bool) -> None:
@@ -258,30 +244,6 @@ def _open(folder: Path, anyway: bool) -> Any:
     if anyway and (result := result.anyway()).caveat:
         typer.echo(result.caveat, err=True)
     return result
-
-
-@app.command()
-@plain_errors()
-def simulate(
-    phantom: Annotated[Path, Argument(help="A TOML file with a background and shapes.")],
-    setup: Setup,
-    out: Annotated[Path, Option(help="The .npz file for the readings.")],
-    reference: Annotated[Path | None, Option(help="One for the background alone, too.")] = None,
-    noise: Annotated[
-        float, Option(help="Its standard deviation, as a share of each reading.")
-    ] = 0.005,
-    gain_error: Annotated[float, Option(help="That of each channel's and pattern's gain.")] = 0.0,
-    seed: Seed = 0,
-    overwrite: Overwrite = False,
-) -> None:
-    """Compute the noisy readings of a phantom, on a finer mesh than run uses."""
-    from eitbayes.study.simulate import simulate_to_files
-
-    files = [out, *([reference] if reference else [])]
-    simulate_to_files(
-        files, overwrite, phantom, setup, noise=noise, gain_error=gain_error, seed=seed
-    )
-    typer.echo("Wrote " + " and ".join(map(str, files)))
 
 
 @app.command()

@@ -24,7 +24,7 @@ SUMMARY_KEYS = (
     "method", "converged", "fits", "r_hat_max", "nested_r_hat_max", "ess_min", "misfit",
     "model_error", "change_explained", "predictive_p_value", "seconds", "readings_left_out",
     "readings_down_weighted", "units", "warnings", "anomaly", "fraction_rule", "regions", "objects",
-    "rig",
+    "rig", "prior",
 )  # fmt: skip
 
 

@@ -1,0 +1,5 @@
+"""The command for chests."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that plans a rig."""
+
+import typer
+
+commands = typer.Typer()
