@@ -5,14 +5,14 @@ from functools import partial
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import Field
+import pydantic
 
-from eitbayes.arrays import Array, rms
+from eitbayes.arrays import Array, positive_array
 from eitbayes.errors import InputError
-from eitbayes.forward.model import ForwardModel
+from eitbayes.forward.model import ForwardModel, check_electrode_count, contact_impedances
 from eitbayes.forward.size import best_order
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
@@ -22,22 +22,53 @@ from eitbayes.model.readout import channel_of
 from eitbayes.rig.contacts import typical_contacts
 from eitbayes.setup.phantom import Phantom
 from eitbayes.setup.recording import Recording
+from eitbayes.setup.schema import Setup
 from eitbayes.setup.source import ReferenceSource, Source
 from eitbayes.study.load import load
 from eitbayes.study.setups import SetupLike, as_setup, mesh_of, protocol_of
 from eitbayes.toml_table import Number, Table
 
 PhantomLike = str | PathLike[str] | Mapping[str, Any] | Phantom
+Field = Callable[[Array], Array]  # points (P, d) in m -> conductivities (P,) in S/m
 
 # Not a whole number, so that the two meshes share no nodes but the electrodes' ends.
 _FINER = 2.3
 _NOISE_FLOOR = 0.1  # of `noise` times the rms reading
 
 
-class _Errors(Table):
-    noise: Annotated[Number, Field(ge=0, le=1)]
-    gain_error: Annotated[Number, Field(ge=0, le=0.5)]
-    seed: Annotated[int, Field(ge=0)]
+class InstrumentErrors(Table):
+    """See `simulate`."""
+
+    noise: Annotated[Number, pydantic.Field(ge=0, le=1)]
+    gain_error: Annotated[Number, pydantic.Field(ge=0, le=0.5)]
+    seed: Annotated[int, pydantic.Field(ge=0)]
+
+
+class SimulatedRig(NamedTuple):
+    """A set-up, if there is more than a mesh. Its own mesh, a finer one, and its protocol."""
+
+    setup: Setup | None
+    mesh: Mesh
+    fine: Mesh
+    protocol: Protocol
+
+    @classmethod
+    def of(cls, setup: SetupLike | Mesh, protocol: Protocol | None) -> "SimulatedRig":
+        """A `Mesh` is made finer by halving its edges."""
+        if isinstance(setup, Mesh):
+            rig, mesh, fine = None, setup, setup.subdivided
+        else:
+            rig = as_setup(setup)
+            mesh, fine = mesh_of(rig), mesh_of(rig, _FINER)
+        protocol = protocol or protocol_of(rig, len(mesh.electrodes))
+        check_electrode_count(mesh, protocol)
+        return cls(rig, mesh, fine, protocol)
+
+    def stated_contacts(self, phantom: Phantom | None) -> Array | None:
+        """(L,) in Ω·m²: the phantom's, or else the set-up's."""
+        if phantom and phantom.contact_impedance is not None:
+            return contact_impedances(phantom.contact_impedance, len(self.mesh.electrodes))
+        return self.setup.known_contacts if self.setup else None
 
 
 def as_phantom(phantom: PhantomLike) -> Phantom:
@@ -49,10 +80,10 @@ def as_phantom(phantom: PhantomLike) -> Phantom:
 
 def simulate(
     phantom: PhantomLike,
-    setup: SetupLike,
+    setup: SetupLike | Mesh,
     *,
     protocol: Protocol | None = None,
-    field: Callable[[Array], Array] | None = None,
+    field: Field | None = None,
     noise: float = 0.005,
     gain_error: float = 0.0,
     seed: int = 0,
@@ -63,36 +94,38 @@ def simulate(
     `noise` is each reading's standard deviation as a share of its size, above a small floor.
     `gain_error` is that of each channel's and each pattern's gain, which both recordings share.
     """
-    _Errors.checked({"noise": noise, "gain_error": gain_error, "seed": seed}, "options")
-    truth, rig = as_phantom(phantom), as_setup(setup)
-    mesh = mesh_of(rig, _FINER)
-    used = protocol or protocol_of(rig, len(mesh.electrodes))
-    choices = truth.contact_impedance, rig.known_contacts
-    contacts = next(
-        (each for each in choices if each is not None), typical_contacts(mesh, truth.background)
-    )
-    sigma = on_cells(field or truth.conductivity, mesh)
-    clean = ForwardModel(mesh, used, contacts, best_order(mesh)).voltages(
+    InstrumentErrors.checked({"noise": noise, "gain_error": gain_error, "seed": seed}, "options")
+    truth, rig = as_phantom(phantom), SimulatedRig.of(setup, protocol)
+    if (contacts := rig.stated_contacts(truth)) is None:
+        contacts = typical_contacts(rig.fine, truth.background)
+    sigma = on_cells(field or truth.conductivity, rig.fine)
+    clean = ForwardModel(rig.fine, rig.protocol, contacts, best_order(rig.fine)).voltages(
         [sigma, np.full_like(sigma, truth.background)]
     )
-    voltages = measured(clean, used, noise, gain_error, np.random.default_rng(seed))
+    voltages = measured(clean, rig.protocol, noise, gain_error, np.random.default_rng(seed))
     # These are plain volts, whatever the set-up says of an instrument's files.
-    plain = rig.model_copy(update={"data": Source(), "reference": ReferenceSource()})
-    return load(voltages[0], plain, protocol), load(voltages[1], plain, protocol)
+    plain = {"data": Source(), "reference": ReferenceSource()}
+    stated = rig.setup.model_copy(update=plain) if rig.setup else rig.mesh
+    return load(voltages[0], stated, protocol), load(voltages[1], stated, protocol)
 
 
 def measured(
     clean: Array, protocol: Protocol, noise: float, gain_error: float, rng: np.random.Generator
 ) -> Array:
-    """Voltages (frame, patterns, readings) as an instrument would record them: see `simulate`."""
-    channel = channel_of(protocol.weights)
-    voltages = clean * (1 + gain_error * rng.standard_normal(channel.max() + 1)[channel])
-    voltages *= 1 + gain_error * rng.standard_normal((len(channel), 1))
-    floor = _NOISE_FLOOR * rms(voltages[-1, ~protocol.missing])
-    return voltages + noise * np.hypot(voltages, floor) * rng.standard_normal(voltages.shape)
+    """Voltages (..., frame, patterns, readings) as instruments would record them: see `simulate`.
+
+    The leading axes count instruments, and the last frame sets the floor of each one's noise.
+    """
+    channel, instruments = channel_of(protocol.weights), clean.shape[:-3]
+    gains = 1 + gain_error * rng.standard_normal((*instruments, 1, channel.max() + 1))
+    voltages = clean * gains[..., channel]
+    voltages *= 1 + gain_error * rng.standard_normal((*instruments, 1, len(channel), 1))
+    typical = np.sqrt(np.mean(np.abs(voltages[..., -1, ~protocol.missing]) ** 2, axis=-1))
+    sd = noise * np.hypot(np.abs(voltages), _NOISE_FLOOR * typical[..., None, None, None])
+    return voltages + sd * rng.standard_normal(voltages.shape)
 
 
-def on_cells(field: Callable[[Array], Array], mesh: Mesh) -> Array:
+def on_cells(field: Field, mesh: Mesh) -> Array:
     """Each cell's mixture of many samples. Its centre alone would misplace an edge.
 
     Current runs along an insulator and into a conductor, so the first mixes in parallel and the
@@ -101,9 +134,20 @@ def on_cells(field: Callable[[Array], Array], mesh: Mesh) -> Array:
     corners = mesh.dimension + 1
     steps = np.array([each for each in product(range(4), repeat=corners) if sum(each) == 3])
     weights = (steps + 0.4) / (3 + 0.4 * corners)  # an even lattice within the cell
-    samples = np.array([field(each @ mesh.nodes[mesh.cells]) for each in weights])
+    vertices = mesh.nodes[mesh.cells]
+    samples = np.array([field_values(field, each @ vertices) for each in weights])
     conductive = np.log(samples / np.median(samples)).sum(axis=0) > 0
     return np.where(conductive, 1 / np.mean(1 / samples, axis=0), samples.mean(axis=0))
+
+
+def field_values(field: Field, points: Array) -> Array:
+    """A user's function at points (P, d), checked."""
+    values = positive_array(field(points), "field")
+    if values.shape != (len(points),):
+        raise InputError(
+            f"field: expected one value for each of {len(points)} points, found {values.shape}"
+        )
+    return values
 
 
 def simulate_to_files(
