@@ -93,7 +93,7 @@ def paint(mesh: Mesh, ax: Ax, values: Array, norm: Any, cmap: Cmap, unit: str | 
 
 
 def draw_body(mesh: Mesh, ax: Axes) -> None:
-    """The outline, the numbered electrodes, the names of the sides and a scale bar."""
+    """The outline, any metal, the numbered electrodes, the names of the sides and a scale bar."""
     (centre, side), flat = _square(mesh), mesh.dimension == 2
     wordy = bool(mesh.sides) or mesh.solid is not mesh  # A pipe's labels hold several numbers.
     reach = side * (0.5 + _MARGIN * (1 + wordy / 2) if flat else 0.53 + _MARGIN * wordy)
@@ -102,7 +102,7 @@ def draw_body(mesh: Mesh, ax: Axes) -> None:
     ax.plot(corner[0] + np.array([0, bar]), [corner[1]] * 2, **line(1))
     along, way = (bar / 2, (0, 0.7)) if flat else (bar, (1, 0))
     labels: list[Label] = [(corner + np.array([along, 0]), way, f"{bar:g} m", "small")]
-    parts = [mesh.nodes[facets] for facets in (mesh.boundary, np.concatenate(mesh.electrodes))]
+    parts = [mesh.nodes[each] for each in (mesh.boundary, mesh.metal, np.vstack(mesh.electrodes))]
     if not flat:
         slices = Slices(mesh)
         levels = list(zip(slices.heights, slices.shifts, strict=True))
@@ -111,7 +111,7 @@ def draw_body(mesh: Mesh, ax: Axes) -> None:
         form = "z = " * int(slices.pitch > 11 * rcParams["font.size"] * point) + "{:g} m"
         labels += [(top + at, (-1, 0), form.format(round(z, 3) + 0), "small") for z, at in levels]
         ax.plot(*on_picture(mesh, mesh.electrode_centres).T, **line(0) | dots(0.4))
-    for segments, width in zip(parts, (0.8, 2.3) if flat else (0.5, 1.5), strict=True):
+    for segments, width in zip(parts, (0.8, 1.5, 2.3) if flat else (0.5, 1.0, 1.5), strict=True):
         ax.add_collection(LineCollection(list(segments), **line(width)))
     numbers = _numbers(mesh, "small" if flat else "x-small")
     _write_apart(ax, labels + numbers, point, flat * _MARGIN / 2 * side)

@@ -11,7 +11,20 @@ from eitbayes.geometry.mesh import Mesh
 
 
 def unknowns(mesh: Mesh, simplices: Indices, order: int) -> Indices:
-    """A label below `label_limit` for each shape function: corners first, then edges."""
+    """A label below `label_limit` for each shape function: corners first, then edges.
+
+    A piece of metal has one voltage, so all the functions on it share a label.
+    """
+    labels = _labels(mesh, simplices, order)
+    if not len(mesh.metal):
+        return labels
+    on_metal = _labels(mesh, mesh.metal, order)
+    joined, first = np.unique(on_metal, return_index=True)
+    at = np.minimum(np.searchsorted(joined, labels), len(joined) - 1)
+    return np.where(joined[at] == labels, mesh.metal_pieces[first // on_metal.shape[1]][at], labels)
+
+
+def _labels(mesh: Mesh, simplices: Indices, order: int) -> Indices:
     if order == 1:
         return simplices
     edges = np.sort(simplices[:, list(combinations(range(simplices.shape[1]), 2))])

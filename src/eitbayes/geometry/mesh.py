@@ -37,6 +37,7 @@ class Mesh:
     """`nodes` (N, d) in m, `cells` (M, d + 1), and one (F, d) array of facets for each electrode.
 
     Indices are zero-based, and cells may have either orientation. A 2D body is `depth` m deep.
+    `metal` (F, d) is the facets of any perfect conductors that no lead is connected to.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Mesh:
         cells: ArrayLike,
         electrodes: Sequence[ArrayLike],
         depth: float = 1.0,
+        metal: ArrayLike = (),
     ):
         self.nodes = finite_array(nodes, "nodes").copy()
         self.depth_slope = np.zeros(2)  # of a 2D body's depth from its centre, as a share, in 1/m
@@ -67,6 +69,9 @@ class Mesh:
         ]
         if len(self.electrodes) < 2:
             raise InputError(f"electrodes: expected at least 2, found {len(self.electrodes)}")
+        self.metal: Indices = np.empty((0, self.dimension), np.int64)
+        if finite_array(metal, "metal").size:
+            self.metal = self._node_indices(metal, self.dimension, "metal")
         self._check_cells()
         self._check_electrodes()
 
@@ -109,6 +114,11 @@ class Mesh:
             points = np.concatenate([corners.mean(axis=1), *corners])
             centres.append(points[np.linalg.norm(points - mean, axis=1).argmin()])
         return np.array(centres)
+
+    @cached_property
+    def metal_pieces(self) -> Indices:
+        """(F,): for each facet of `metal`, the lowest node of the piece that it belongs to."""
+        return self._lowest_joined(self.metal)
 
     @cached_property
     def ring_height(self) -> float | None:
@@ -162,8 +172,11 @@ class Mesh:
         wanted, most = _COARSE_NODES[self.dimension]
         if len(self.nodes) <= most or self.solid is not self:
             return self
-        parts = collapsed(self.nodes, self.cells, self.electrodes, wanted, self.width)
-        return self._like(*parts).kept_fine()
+        count, pieces = len(self.electrodes), self.metal_pieces
+        surfaces = self.electrodes + [self.metal[pieces == each] for each in np.unique(pieces)]
+        nodes, cells, surfaces = collapsed(self.nodes, self.cells, surfaces, wanted, self.width)
+        metal = np.concatenate([self.metal[:0], *surfaces[count:]])
+        return self._like(nodes, cells, surfaces[:count], metal).kept_fine()
 
     def kept_fine(self) -> Self:
         """This mesh, which from now on is sampled on however fine it is."""
@@ -172,7 +185,7 @@ class Mesh:
 
     def moved(self, shifts: Array, depth_slope: Array | None = None) -> "Mesh":
         """With its nodes shifted a little, by (N, d) in m."""
-        mesh = self._like(self.nodes + shifts, self.cells, self.electrodes)
+        mesh = self._like(self.nodes + shifts, self.cells, self.electrodes, self.metal)
         mesh.depth_slope = self.depth_slope if depth_slope is None else depth_slope
         mesh.sides, mesh.ring_height = self.sides, self.ring_height
         return mesh.kept_fine() if self.coarse is self else mesh
@@ -182,12 +195,14 @@ class Mesh:
         """With every edge halved. Its cell c lies in the cell c modulo their number here."""
         return self._like(*self._halved())
 
-    def _like(self, nodes: Array, cells: Indices, electrodes: Sequence[Indices]) -> "Mesh":
-        mesh = Mesh(nodes, cells, electrodes, self.depth)
+    def _like(
+        self, nodes: Array, cells: Indices, electrodes: Sequence[Indices], metal: Indices
+    ) -> "Mesh":
+        mesh = Mesh(nodes, cells, electrodes, self.depth, metal)
         mesh.depth_slope = self.depth_slope
         return mesh
 
-    def _halved(self) -> tuple[Array, Indices, list[Indices]]:
+    def _halved(self) -> tuple[Array, Indices, list[Indices], Indices]:
         count = len(self.nodes)
 
         def edge_keys(simplices: Indices) -> Indices:
@@ -200,7 +215,15 @@ class Mesh:
 
         keys = np.unique(edge_keys(self.cells))
         middles = self.nodes[np.column_stack(np.divmod(keys, count))].mean(axis=1)
-        return np.vstack([self.nodes, middles]), cut(self.cells), list(map(cut, self.electrodes))
+        electrodes = list(map(cut, self.electrodes))
+        return np.vstack([self.nodes, middles]), cut(self.cells), electrodes, cut(self.metal)
+
+    def _lowest_joined(self, simplices: Indices) -> Indices:
+        """For each simplex, the lowest node that a chain of these simplices leads to."""
+        links = np.repeat(simplices[:, 0], simplices.shape[1] - 1), simplices[:, 1:].ravel()
+        graph = sparse.coo_array((np.ones(len(links[0])), links), shape=(len(self.nodes),) * 2)
+        part = connected_components(graph, directed=False)[1]
+        return np.unique(part, return_index=True)[1][part[simplices[:, 0]]]
 
     def _node_indices(self, values: ArrayLike, width: int, name: str) -> Indices:
         indices = finite_array(values, name)
@@ -221,10 +244,7 @@ class Mesh:
         flat = self.measures(self.cells) <= _FLATNESS * self.depth * extent**self.dimension
         if flat.any():
             raise InputError(f"cells: cell {flat.argmax()} is flat (it has no area or volume)")
-        links = (np.repeat(self.cells[:, 0], self.dimension), self.cells[:, 1:].ravel())
-        graph = sparse.coo_array((np.ones(len(links[0])), links), shape=(len(self.nodes),) * 2)
-        parts = len(np.unique(connected_components(graph, directed=False)[1][self.cells]))
-        if parts > 1:
+        if (parts := len(np.unique(self._lowest_joined(self.cells)))) > 1:
             raise InputError(f"cells: expected one connected body, found {parts} separate parts")
 
     def _check_electrodes(self) -> None:
@@ -238,12 +258,16 @@ class Mesh:
             ]
             overlap = f"{owners[0]} and {owners[-1]} overlap: " * (len(owners) > 1)
             raise InputError(f"electrodes: {overlap}the facet {twice} is listed twice")
+        for number, own in enumerate(self.electrodes, 1):
+            if np.isin(own, self.metal).any():
+                raise InputError(f"electrodes: {number} touches metal, which would be part of it")
         every = _all_facets(self.cells)
-        nearby = every[np.isin(every, facets).all(axis=1)]
-        known = set(map(tuple, np.sort(nearby, axis=1).tolist()))
-        for facet in facets.tolist():
-            if tuple(facet) not in known:
-                raise InputError(f"electrodes: the nodes {facet} are not a facet of any cell")
+        for name, stated in (("electrodes", facets), ("metal", np.sort(self.metal))):
+            nearby = every[np.isin(every, stated).all(axis=1)]
+            known = set(map(tuple, np.sort(nearby, axis=1).tolist()))
+            for facet in stated.tolist():
+                if tuple(facet) not in known:
+                    raise InputError(f"{name}: the nodes {facet} are not a facet of any cell")
 
 
 def boundary_facets(cells: Indices) -> Indices:

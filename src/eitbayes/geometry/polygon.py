@@ -5,11 +5,21 @@ import numpy as np
 from eitbayes.arrays import Array, Mask
 
 
+def regular_polygon(count: int) -> Array:
+    """Corners (count, 2) on the unit circle."""
+    return np.exp(2j * np.pi * np.arange(count) / count).view(float).reshape(-1, 2)
+
+
 def inside_polygon(corners: Array, points: Array) -> Mask:
-    """Which points (P, 2) lie within the corners (C, 2), by counting the edges to their right."""
+    """Which points (P, 2) lie within the corners (C, 2)."""
+    return enclosed(np.stack([corners, np.roll(corners, 1, axis=0)], axis=1), points)
+
+
+def enclosed(edges: Array, points: Array) -> Mask:
+    """Which points (P, 2) have an odd number of the edges (E, end, 2) to their right."""
     x, y = points.T
     inside = np.zeros(len(points), dtype=bool)
-    for (x0, y0), (x1, y1) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+    for (x0, y0), (x1, y1) in edges:
         if y0 != y1:
             inside ^= ((y0 > y) != (y1 > y)) & (x < x0 + (y - y0) * (x1 - x0) / (y1 - y0))
     return inside

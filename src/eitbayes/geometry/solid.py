@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array, Indices
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh, boundary_facets
+from eitbayes.geometry.structure import Structures
 from eitbayes.geometry.triangulate import Grading, divided
 from eitbayes.geometry.wall import Wall
 
@@ -35,10 +36,10 @@ class Section(Mesh):
 
     def __init__(
         self, nodes: ArrayLike, cells: ArrayLike, electrodes: Sequence[ArrayLike],
-        levels: Array, spans: Array,
+        levels: Array, spans: Array, metal: ArrayLike = (),
     ):  # fmt: skip
         self.levels, self.spans = levels, spans
-        super().__init__(nodes, cells, electrodes)
+        super().__init__(nodes, cells, electrodes, metal=metal)
 
     @cached_property
     def solid(self) -> Mesh:
@@ -49,12 +50,16 @@ class Section(Mesh):
             patches.append(
                 _prisms(edges, count, np.flatnonzero((low < middles) & (middles < high)))
             )
-        return Mesh(*_extruded(self.nodes, self.cells, self.levels), patches).kept_fine()
+        metal = _prisms(self.metal, count, np.arange(len(middles)))
+        return Mesh(
+            *_extruded(self.nodes, self.cells, self.levels), patches, metal=metal
+        ).kept_fine()
 
     @cached_property
     def subdivided(self) -> "Section":
         """With every triangle cut into four, and the same layers."""
-        return Section(*self._halved(), self.levels, self.spans)
+        nodes, cells, electrodes, metal = self._halved()
+        return Section(nodes, cells, electrodes, self.levels, self.spans, metal)
 
     def _check_electrodes(self) -> None:
         """The solid checks its own."""
@@ -62,7 +67,7 @@ class Section(Mesh):
 
 def extruded_section(
     wall: Wall, height: float, places: Array, heights: Array, size: tuple[float, float],
-    constant: bool, refinement: float,
+    constant: bool, refinement: float, structures: Structures | None = None,
 ) -> Section:  # fmt: skip
     """From z = 0 to `height`. Electrodes of `size` (width, height) are at `places`, `heights`."""
     spans = heights[:, None] + size[1] * np.array([-0.5, 0.5])
@@ -78,7 +83,9 @@ def extruded_section(
         grading = base.refined(finer)
         layers = Grading(grading.smallest, _PIPE_GROWTH / finer, np.inf) if constant else grading
         levels = _levels((0.0, height), spans, layers, wall.radius, min(size))
-        return Section(*wall.triangulated(places, size[0], grading), levels, spans)
+        nodes, cells, electrodes, metal = wall.triangulated(places, size[0], grading, structures)
+        inner = np.tile([0.0, height], (len(electrodes) - len(spans), 1))
+        return Section(nodes, cells, electrodes, levels, np.vstack([spans, inner]), metal)
 
     most = _PIPE_NODES if constant else _NODES
     return _within(most, build, lambda made: len(made.nodes) * len(made.levels), refinement)

@@ -56,7 +56,8 @@ def read_mesh(body: Body, electrodes: Electrodes | None) -> Mesh:
             f"electrode {points[0]} is a point electrode, and the complete electrode model needs "
             "an area. Under [electrodes], choose the others with tags, or give positions"
         )
-    return Mesh(nodes, cells, facets, body.depth or 1.0)
+    metal = [_group(groups, tag, "body.metal") for tag in body.metal]
+    return Mesh(nodes, cells, facets, body.depth or 1.0, _distinct(metal) if metal else ())
 
 
 def _with_meshio(path: Path) -> tuple[Array, Indices, Groups]:
@@ -131,15 +132,22 @@ def _distinct(blocks: list[Indices]) -> Indices:
 
 
 def _tagged(groups: Groups, electrodes: Electrodes | None) -> list[Indices]:
-    known = ", ".join(map(str, sorted(groups, key=lambda tag: (isinstance(tag, str), tag))))
-    has = f"Its facets have the tags {known}" if known else _NO_TAGS
     if electrodes is None or not electrodes.tags:
-        raise InputError(f"expected tags or positions under [electrodes]. {has}")
-    tags = [tag.lower() if isinstance(tag, str) else tag for tag in electrodes.tags]
-    if absent := [tag for tag in tags if tag not in groups]:
-        number = tags.index(absent[0]) + 1
-        raise InputError(f"electrode {number} is empty: no facet has the tag {absent[0]}. {has}")
-    return [groups[tags[place]] for place in electrodes.leads]
+        raise InputError(f"expected tags or positions under [electrodes]. {_tags_of(groups)}")
+    found = [_group(groups, tag, f"electrode {at}") for at, tag in enumerate(electrodes.tags, 1)]
+    return [found[place] for place in electrodes.leads]
+
+
+def _group(groups: Groups, tag: int | str, name: str) -> Indices:
+    tag = tag.lower() if isinstance(tag, str) else tag
+    if tag not in groups:
+        raise InputError(f"{name} is empty: no facet has the tag {tag}. {_tags_of(groups)}")
+    return groups[tag]
+
+
+def _tags_of(groups: Groups) -> str:
+    known = ", ".join(map(str, sorted(groups, key=lambda tag: (isinstance(tag, str), tag))))
+    return f"Its facets have the tags {known}" if known else _NO_TAGS
 
 
 def _round_patches(nodes: Array, boundary: Indices, points: Array, width: float) -> list[Indices]:

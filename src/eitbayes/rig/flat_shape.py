@@ -3,7 +3,7 @@
 The wall bends but keeps its length, as a belt or a rubber tank does. Electrodes slide along it and
 change their widths, and the depth may slope. No reading tells where a body lies, so it is put with
 its electrodes nearest, in least squares, to their stated places. Nodes move; nothing is remeshed.
-Places in the plane are complex numbers, in m.
+Holes, and any electrodes on them, stay as stated. Places in the plane are complex numbers, in m.
 """
 
 from collections.abc import Callable
@@ -59,7 +59,7 @@ class FlatShape:
 
     @classmethod
     def of(cls, mesh: Mesh) -> "FlatShape | None":
-        """None unless the body is flat, and each electrode is one stretch of its outer wall."""
+        """None unless the body is flat, and each electrode on its outer wall is one stretch."""
         if mesh.solid.dimension != 2:
             return None
         size, (first, second) = len(mesh.nodes), mesh.boundary.T
@@ -67,12 +67,13 @@ class FlatShape:
         rightmost = mesh.boundary.flat[mesh.nodes[mesh.boundary, 0].argmax()]
         wall, arcs = depth_first_order(links.tocsr(), rightmost, False, False), []
         for facets in mesh.electrodes:
-            under = np.isin(wall, facets)
+            if not (under := np.isin(wall, facets)).any():
+                continue
             ends = [np.flatnonzero(under & ~np.roll(under, step)) for step in (1, -1)]
             if len(ends[0]) != 1 or under.sum() != len(facets) + 1:
                 return None
             arcs.append(np.concatenate(ends))
-        return cls(mesh, wall, np.array(arcs))
+        return cls(mesh, wall, np.array(arcs)) if len(arcs) > 1 else None
 
     def mesh(self, amounts: Array) -> Mesh | None:
         """The body as deformed by these amounts (count,), or None if they crush a cell."""
@@ -126,11 +127,12 @@ class FlatShape:
 
     @cached_property
     def _harmonic(self) -> Array:
-        cells, blocks, _ = stiffness(self.stated, 1)
+        cells, blocks = self.stated.cells, stiffness(self.stated, 1).blocks
         size = len(self.stated.nodes)
         entries = np.repeat(cells, 3, axis=1).ravel(), np.tile(cells, 3).ravel()
         matrix = sparse.csr_array((blocks.ravel(), entries), shape=(size, size))
-        inner, extension = np.setdiff1d(cells, self._wall), np.zeros((size, len(self._wall)))
+        inner = np.setdiff1d(cells, self.stated.boundary)
+        extension = np.zeros((size, len(self._wall)))
         extension[self._wall] = np.eye(len(self._wall))
         rows = matrix[inner]
         extension[inner] = -splu(rows[:, inner].tocsc()).solve(rows[:, self._wall].toarray())

@@ -45,6 +45,7 @@ class Body(Table):
     file: FileName | None = None
     variable: str | None = None
     scale: Positive = 1.0  # metres for each of the file's units of length
+    metal: list[int | str] = Field(default_factory=list)  # tags of the file's facets
     height: Positive | None = None
     constant_along_axis: bool = False
     depth: PositiveOrUnknown = Field(_ABSENT, validate_default=True)

@@ -7,11 +7,14 @@ from eitbayes.errors import InputError
 from eitbayes.geometry.disc import disc_mesh
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.solid import box_mesh, extruded_section
+from eitbayes.geometry.structure import Structures
 from eitbayes.geometry.wall import Wall
 from eitbayes.setup.body import Body, Electrodes
 
 
-def build_mesh(body: Body, electrodes: Electrodes, finer: float = 1.0) -> Mesh:
+def build_mesh(
+    body: Body, electrodes: Electrodes, finer: float = 1.0, structures: Structures | None = None
+) -> Mesh:
     """Of any body but a file's, optionally `finer` times as fine. An unknown depth is 1 m."""
     refinement, points = body.refinement * finer, electrodes.points
     if electrodes.tags:
@@ -24,15 +27,15 @@ def build_mesh(body: Body, electrodes: Electrodes, finer: float = 1.0) -> Mesh:
         wall = _wall(body)
         section = extruded_section(
             wall, body.height, _places(wall, electrodes), electrodes.heights, electrodes.size,
-            body.constant_along_axis, refinement,
+            body.constant_along_axis, refinement, structures,
         )  # fmt: skip
         return section if body.constant_along_axis else section.solid
     if electrodes.rings or electrodes.height or (points is not None and points.shape[1] == 3):
         raise InputError("electrodes: rings, height and z need a 3D body. Give body.height")
     settings = electrodes.width, body.depth or 1.0, refinement
-    if body.radius is None:
+    if body.radius is None or structures:
         wall = _wall(body)
-        return wall.mesh(_places(wall, electrodes), *settings)
+        return wall.mesh(_places(wall, electrodes), *settings, structures)
     if points is not None:
         gaps = np.abs(np.linalg.norm(points, axis=1) / body.radius - 1)
         if gaps.max() > 0.1:

@@ -10,6 +10,7 @@ from eitbayes.forward.model import contact_impedances
 from eitbayes.geometry.mesh import MAX_ELECTRODES, Mesh
 from eitbayes.geometry.patterns import named_protocol, quadruple_protocol
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.geometry.structure import Structure
 from eitbayes.priors.settings import PriorSettings
 from eitbayes.setup.body import Body, Electrodes
 from eitbayes.setup.meshing import build_mesh
@@ -23,6 +24,7 @@ from eitbayes.toml_table import (
     none_if_unknown,
 )
 
+_MOST_STRUCTURES = 64
 Rows = Annotated[list[list[Number]], Field(min_length=1)]  # pairs of electrodes, or a matrix
 
 
@@ -87,6 +89,7 @@ class Setup(Table):
 
     body: Body
     electrodes: Electrodes | None = None
+    structures: dict[str, Structure] = Field(default_factory=dict, max_length=_MOST_STRUCTURES)
     protocol: ProtocolSettings | None = None
     data: Source = Field(default_factory=Source)
     reference: ReferenceSource = Field(default_factory=ReferenceSource)
@@ -100,12 +103,22 @@ class Setup(Table):
     def _consistent(self) -> Self:
         if self.electrodes is None and self.body.shape != "mesh":
             raise InputError(f"a {self.body.shape} needs an [electrodes] table")
+        if self.structures and self.body.shape in ("box", "mesh"):
+            raise InputError(
+                "structures need a body that is given by its outline. A mesh has its own holes, "
+                "and body.metal names its metal"
+            )
         if self.known_contacts is not None and self.body.depth is None:
             raise InputError("a known contact_impedance needs a known depth")
         in_file = self.data.currents or isinstance(getattr(self.protocol, "quadruples", 0), str)
         if self.protocol and self.electrodes and self.states_patterns and not in_file:
-            self.protocol.build(self.electrodes.count)
+            self.protocol.build(self.electrodes.count + self.inner_electrodes)
         return self
+
+    @property
+    def inner_electrodes(self) -> int:
+        """How many structures are electrodes. They are numbered after those on the wall."""
+        return sum(each.material == "electrode" for each in self.structures.values())
 
     @property
     def states_patterns(self) -> bool:
@@ -119,7 +132,7 @@ class Setup(Table):
         body, noise, protocol = self.body, self.noise, self.protocol
         idle = {
             "body.smooth": body.shape != "polygon",
-            "body.scale body.variable": body.shape != "mesh",
+            "body.scale body.variable body.metal": body.shape != "mesh",
             "electrodes.zigzag": not (self.electrodes and self.electrodes.rings),
             "protocol.measure protocol.driven protocol.omit_neighbours protocol.order": protocol
             and protocol.quadruples,
@@ -139,7 +152,8 @@ class Setup(Table):
         """(L,) in Ω·m², or None if they are to be estimated."""
         if self.electrodes is None or self.electrodes.contact_impedance == "unknown":
             return None
-        return contact_impedances(self.electrodes.contact_impedance, self.electrodes.count)
+        count = self.electrodes.count + self.inner_electrodes
+        return contact_impedances(self.electrodes.contact_impedance, count)
 
     @property
     def has_regions(self) -> bool:
@@ -160,4 +174,4 @@ class Setup(Table):
     def mesh(self, finer: float = 1.0) -> Mesh:
         """The mesh of any body but a file's, optionally `finer` times as fine."""
         assert self.electrodes is not None
-        return build_mesh(self.body, self.electrodes, finer)
+        return build_mesh(self.body, self.electrodes, finer, self.structures)
