@@ -112,13 +112,14 @@ def test_metal_stays_metal_when_the_mesh_is_moved_halved_or_coarsened():
     assert np.nanmax(uniform(meshed(shaft=circle("insulator"))) / expected) > 2
 
 
-def test_the_wall_deforms_round_structures_that_stay():
+def test_structures_keep_their_shape_as_the_body_deforms():
     mesh = meshed(shaft=circle("metal"), probe=circle("electrode", 0.004, (0, 0.06)))
     shape, protocol = FlatShape.of(mesh), eb.named_protocol(17)
     amounts = 0.02 * np.random.default_rng(0).standard_normal(shape.count)
-    moved, inner = shape.mesh(amounts), np.vstack([mesh.metal, mesh.electrodes[16]])
-    assert np.abs(moved.nodes - mesh.nodes).max() > 1e-3
-    np.testing.assert_array_equal(moved.nodes[inner], mesh.nodes[inner])
+    moved, growths = shape.mesh(amounts), np.exp(amounts[shape.groups["structure sizes"]])
+    for facets, growth in zip((mesh.metal, mesh.electrodes[16]), growths, strict=True):
+        before, after = (np.diff(each.nodes[facets], axis=1) for each in (mesh, moved))
+        np.testing.assert_allclose(after, growth * before, atol=1e-12)
     motion = moved.nodes - mesh.nodes
     slope = eb.ForwardModel(mesh, protocol, 1e-3, 2).shape_jacobian(
         np.full(len(mesh.cells), 0.5), [motion]
@@ -168,6 +169,17 @@ def test_a_rod_is_found_beside_stated_structures(tmp_path):
     assert result.fits
     assert_objects(result.objects, [("resistive", ROD["centre"])], within=0.005)
     assert np.linalg.norm(result.grid().points, axis=1).min() > 0.024
+
+
+def test_a_shaft_that_is_not_quite_as_stated_is_fitted():
+    true = meshed(changed(body={"refinement": 1.5}), shaft=circle("metal", 0.028, (0.003, 0)))
+    water = uniform(true) * (1 + 0.002 * np.random.default_rng(0).standard_normal((2, 16, 16)))
+    setup = SETUP | {"structures": {"shaft": circle("metal")}}
+    result = eb.reconstruct(water[0], setup, reference=water[1], method="map")
+    on_shaft = result.mesh.nodes[np.unique(mesh_of(as_setup(setup)).metal)]
+    assert result.fits
+    assert not result.objects
+    np.testing.assert_allclose(np.linalg.norm(on_shaft - (0.003, 0), axis=1), 0.028, atol=1e-3)
 
 
 def test_the_manual_s_structures():

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import font_scalings
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
+from scipy.ndimage import binary_fill_holes
 from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array
@@ -30,6 +31,7 @@ PANEL_INCHES = np.array([4.2, 3.7])  # at a font size of 10
 CHARACTER = np.array([0.62, 0.85])  # the room that a digit needs, in font sizes
 _MARGIN = 0.1  # of the body's width, for the electrodes' numbers
 _MOST_NUMBERS = 32
+_HOLE = np.array([0.6, 0.6, 0.6, 1.0])  # an opaque grey
 _SIDES = {"top": (0, 1, 0), "bottom": (0, -1, 0), "left": (-1, 0, 90), "right": (1, 0, -90)}
 
 
@@ -81,6 +83,9 @@ def paint(mesh: Mesh, ax: Ax, values: Array, norm: Any, cmap: Cmap, unit: str | 
     (x, y), side = _square(mesh)
     extent = (x - side / 2, x + side / 2, y - side / 2, y + side / 2)
     picture = ax.imshow(values, cmap, norm, extent=extent, interpolation="nearest", origin="upper")
+    # Left blank, a hole would look like water, which a diverging colour map shows as white.
+    if (holes := binary_fill_holes(~np.isnan(values), np.ones((3, 3))) & np.isnan(values)).any():
+        ax.imshow(holes[..., None] * _HOLE, extent=extent, interpolation="nearest", origin="upper")
     draw_body(mesh, ax)
     if unit is not None:
         beyond = int((values < norm.vmin).any()) + 2 * int((values > norm.vmax).any())

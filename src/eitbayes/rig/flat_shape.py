@@ -2,17 +2,19 @@
 
 The wall bends but keeps its length, as a belt or a rubber tank does. Electrodes slide along it and
 change their widths, and the depth may slope. No reading tells where a body lies, so it is put with
-its electrodes nearest, in least squares, to their stated places. Nodes move; nothing is remeshed.
-Holes, and any electrodes on them, stay as stated. Places in the plane are complex numbers, in m.
+its electrodes nearest, in least squares, to their stated places. A structure that stands clear of
+the wall may shift and grow. Nodes move; nothing is remeshed. Places in the plane are complex
+numbers, in m.
 """
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import CubicSpline
-from scipy.sparse.csgraph import depth_first_order
+from scipy.sparse.csgraph import connected_components, depth_first_order
 from scipy.sparse.linalg import splu
 
 from eitbayes.arrays import Array, Indices
@@ -26,6 +28,9 @@ LEVELS = {
     "electrode places": Level(0.015, 0.1, 0.4),  # as shares of the gap to the next electrode
     "electrode widths": Level(0.02, 0.1, 0.3),  # in their logs
     "tilt": Level(0.005, 0.03, 0.2),  # the share by which the depth changes over a radius
+    "structure places": Level(0.005, 0.01, 0.05),  # as shares of the body's radius
+    # In their logs. Metal with a poor contact reads as a smaller piece would.
+    "structure sizes": Level(0.01, 0.03, 0.1),
 }
 _ORDERS = np.arange(2, 6)  # of the outline's waves, whose amplitudes fall as their square
 _CORNER = np.radians(35)  # A wall that turns this sharply has a corner, which no node slides past.
@@ -53,8 +58,15 @@ class FlatShape:
         turns = np.abs(np.angle(self._edges / np.roll(self._edges, 1)))
         self._corners = self._along[:-1][turns > _CORNER]
         self._stated_electrodes = self._curve(self._places)(self._middles)
-        sizes = np.cumsum([0, 2 * len(_ORDERS), count, count + 1, 2])
-        self.groups = {name: slice(*sizes[at : at + 2]) for at, name in enumerate(LEVELS)}
+        self._inner = np.setdiff1d(stated.boundary, wall)  # the nodes round the holes
+        part = connected_components(_links(stated), directed=False)[1][self._inner]
+        self._hole = np.unique(part, return_inverse=True)[1]
+        holes, inner = len(np.unique(part)), stated.nodes[self._inner] @ [1, 1j]
+        middles = np.array([inner[self._hole == each].mean() for each in range(holes)])
+        self._spokes = inner - middles[self._hole]
+        sizes = np.cumsum([0, 2 * len(_ORDERS), count, count + 1, 2, 2 * holes, holes])
+        spans = zip(LEVELS, pairwise(sizes), strict=True)
+        self.groups = {name: slice(start, stop) for name, (start, stop) in spans if stop > start}
         self.count = int(sizes[-1])
 
     @classmethod
@@ -62,10 +74,8 @@ class FlatShape:
         """None unless the body is flat, and each electrode on its outer wall is one stretch."""
         if mesh.solid.dimension != 2:
             return None
-        size, (first, second) = len(mesh.nodes), mesh.boundary.T
-        links = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(size, size))
         rightmost = mesh.boundary.flat[mesh.nodes[mesh.boundary, 0].argmax()]
-        wall, arcs = depth_first_order(links.tocsr(), rightmost, False, False), []
+        wall, arcs = depth_first_order(_links(mesh), rightmost, False, False), []
         for facets in mesh.electrodes:
             if not (under := np.isin(wall, facets)).any():
                 continue
@@ -77,7 +87,7 @@ class FlatShape:
 
     def mesh(self, amounts: Array) -> Mesh | None:
         """The body as deformed by these amounts (count,), or None if they crush a cell."""
-        stated, shifts = self.stated, self._extended(self._moved_wall(amounts) - self._places)[0]
+        stated, shifts = self.stated, self._extended(self._shifts(amounts))[0]
         before, after = (
             np.linalg.det(nodes[stated.cells[:, 1:]] - nodes[stated.cells[:, :1]])
             for nodes in (stated.nodes, stated.nodes + shifts)
@@ -87,14 +97,22 @@ class FlatShape:
 
     def motions(self, amounts: Array) -> tuple[Array, Array]:
         """The derivatives by each amount: of the nodes (count, node, 2), and of the log depth."""
-        walls = [self._moved_wall(each) for each in amounts + _NUDGE * np.eye(self.count)]
+        nudged = [self._shifts(each) for each in amounts + _NUDGE * np.eye(self.count)]
         deepening = np.zeros((self.count, len(self.stated.nodes)))
         offsets = (self.stated.nodes - self.stated.centre).T / (self.stated.width / 2)
         deepening[self.groups["tilt"]] = offsets / (1 + amounts[self.groups["tilt"]] @ offsets)
-        return self._extended((np.array(walls) - self._moved_wall(amounts)) / _NUDGE), deepening
+        return self._extended((np.array(nudged) - self._shifts(amounts)) / _NUDGE), deepening
 
-    def _moved_wall(self, amounts: Array) -> Array:
-        outline, slides, widths, _ = (amounts[each] for each in self.groups.values())
+    def _shifts(self, amounts: Array) -> Array:
+        """Of the wall's nodes, and then of those round the holes."""
+        outline, slides, widths, _, *of_holes = (amounts[each] for each in self.groups.values())
+        on_wall = self._moved_wall(outline, slides, widths) - self._places
+        if not of_holes:
+            return on_wall
+        places, sizes = of_holes[0].view(complex) * self.stated.width / 2, np.expm1(of_holes[1])
+        return np.r_[on_wall, places[self._hole] + sizes[self._hole] * self._spokes]
+
+    def _moved_wall(self, outline: Array, slides: Array, widths: Array) -> Array:
         along, length = self._along, self._along[-1]
         # A radial wave of order k turns the tangent by k − 1/k times its amplitude.
         waves = np.exp(1j * np.pi * np.outer(along[1:] + along[:-1], _ORDERS) / length)
@@ -119,9 +137,9 @@ class FlatShape:
             return lambda along: np.interp(along % self._along[-1], self._along, closed)
         return CubicSpline(self._along, closed, bc_type="periodic")
 
-    def _extended(self, on_wall: Array) -> Array:
+    def _extended(self, on_boundary: Array) -> Array:
         """Shifts (field, node, 2) that are harmonic, so that a conformal motion stays conformal."""
-        rows = np.atleast_2d(on_wall)
+        rows = np.atleast_2d(on_boundary)
         known = np.stack([rows.real, rows.imag], axis=-1)
         return np.moveaxis(np.tensordot(self._harmonic, known, (1, 1)), 0, 1)
 
@@ -131,9 +149,15 @@ class FlatShape:
         size = len(self.stated.nodes)
         entries = np.repeat(cells, 3, axis=1).ravel(), np.tile(cells, 3).ravel()
         matrix = sparse.csr_array((blocks.ravel(), entries), shape=(size, size))
-        inner = np.setdiff1d(cells, self.stated.boundary)
-        extension = np.zeros((size, len(self._wall)))
-        extension[self._wall] = np.eye(len(self._wall))
-        rows = matrix[inner]
-        extension[inner] = -splu(rows[:, inner].tocsc()).solve(rows[:, self._wall].toarray())
+        known = np.r_[self._wall, self._inner]
+        free, extension = np.setdiff1d(cells, known), np.zeros((size, len(known)))
+        extension[known] = np.eye(len(known))
+        rows = matrix[free]
+        extension[free] = -splu(rows[:, free].tocsc()).solve(rows[:, known].toarray())
         return extension
+
+
+def _links(mesh: Mesh) -> sparse.csr_array:
+    """The boundary, as a graph on the nodes."""
+    shape = (len(mesh.nodes),) * 2
+    return sparse.csr_array((np.ones(len(mesh.boundary)), mesh.boundary.T), shape=shape)
