@@ -11,6 +11,7 @@ from test_docs import blocks
 import eitbayes as eb
 from eitbayes.forward.deformed import DeformedResistance
 from eitbayes.forward.resistance import ResistanceMap
+from eitbayes.geometry.bisection import refined_about
 from eitbayes.study.batches import Batch
 from eitbayes.study.setups import as_setup, mesh_of
 
@@ -207,3 +208,24 @@ def test_the_manual(tmp_path, monkeypatch):
     exec("\n".join(blocks("simulation.md", "python")), names := {})
     np.testing.assert_array_equal(xr.load_dataset("rods.h5")["labels"], names["targets"])
     assert names["targets"].mean() == pytest.approx(np.pi * (0.02 / 0.28) ** 2, rel=0.05)
+
+
+@settings(max_examples=4)
+@given(st.floats(-0.09, 0.09), st.floats(0.001, 0.005))
+def test_bisection_keeps_the_body_and_its_electrodes(deformable, y, longest):
+    mesh = deformable[0]
+    centre = np.array([0.0, y, 0.075])[: mesh.dimension]
+    fine = refined_about(mesh, centre, longest, longest)
+    for ours, theirs in ((fine.cells, mesh.cells), (fine.boundary, mesh.boundary)):
+        assert fine.measures(ours).sum() == pytest.approx(mesh.measures(theirs).sum())
+    assert fine.electrode_areas == pytest.approx(mesh.electrode_areas)
+    assert np.linalg.norm(fine.nodes - centre, axis=1).min() < longest
+
+
+def test_a_disc_within_one_cell_reads_in_proportion_to_its_area():
+    def change(radius):
+        disc = {"shape": "circle", "centre": [0.02, 0.003], "radius": radius, "conductivity": 1e-4}
+        data, water = eb.simulate({"background": 1.0, "shapes": [disc]}, SETUP, noise=0)
+        return np.nanstd(data.voltages - water.voltages) / radius**2
+
+    assert change(0.0005) == pytest.approx(change(0.008), rel=0.05)

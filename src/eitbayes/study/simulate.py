@@ -14,6 +14,7 @@ from eitbayes.arrays import Array, positive_array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import ForwardModel, check_electrode_count, contact_impedances
 from eitbayes.forward.size import best_order
+from eitbayes.geometry.bisection import refined_about
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.io.numpy_files import write_readings
@@ -33,6 +34,7 @@ Field = Callable[[Array], Array]  # points (P, d) in m -> conductivities (P,) in
 
 # Not a whole number, so that the two meshes share no nodes but the electrodes' ends.
 _FINER = 2.3
+_SPECK, _SMALL = 0.01, 1.5  # radii, in cells, between which a shape gets cells of its own
 _NOISE_FLOOR = 0.1  # of `noise` times the rms reading
 
 
@@ -98,8 +100,9 @@ def simulate(
     truth, rig = as_phantom(phantom), SimulatedRig.of(setup, protocol)
     if (contacts := rig.stated_contacts(truth)) is None:
         contacts = typical_contacts(rig.fine, truth.background)
-    sigma = on_cells(field or truth.conductivity, rig.fine)
-    clean = ForwardModel(rig.fine, rig.protocol, contacts, best_order(rig.fine)).voltages(
+    mesh = _resolving(truth, rig.fine)
+    sigma = on_cells(field or truth.conductivity, mesh)
+    clean = ForwardModel(mesh, rig.protocol, contacts, best_order(rig.fine)).voltages(
         [sigma, np.full_like(sigma, truth.background)]
     )
     voltages = measured(clean, rig.protocol, noise, gain_error, np.random.default_rng(seed))
@@ -107,6 +110,17 @@ def simulate(
     plain = {"data": Source(), "reference": ReferenceSource()}
     stated = rig.setup.model_copy(update=plain) if rig.setup else rig.mesh
     return load(voltages[0], stated, protocol), load(voltages[1], stated, protocol)
+
+
+def _resolving(phantom: Phantom, mesh: Mesh) -> Mesh:
+    """Refined about each small disc or ball, which would read too weakly on a few cells."""
+    usual = mesh.cell_width
+    for shape in phantom.shapes if mesh.solid is mesh else []:
+        if shape.centre and len(shape.centre) == mesh.dimension and shape.radius is not None:
+            radius = max(shape.radius, _SPECK * usual)
+            if radius < _SMALL * usual:
+                mesh = refined_about(mesh, np.array(shape.centre), radius, radius / 2)
+    return mesh
 
 
 def measured(

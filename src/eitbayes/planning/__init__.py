@@ -1,0 +1,1 @@
+"""What a rig could see, and how to drive it, before any recording."""
