@@ -20,6 +20,7 @@ from baselines import Cholmod, on_cholmod, pyeit_model, superlu
 from pyeit.eit.fem import EITForward
 from pyeit.eit.jac import JAC
 from threadpoolctl import threadpool_limits
+from turns import alternate
 
 import eitbayes as eb
 from eitbayes import montecarlo as mc
@@ -38,17 +39,6 @@ CYLINDER = {
         "direction": "clockwise",
     },
 }  # fmt: skip
-
-
-def alternate(contestants, rounds):
-    """The median seconds of each."""
-    seconds = {name: [] for name in contestants}
-    for _ in range(rounds):
-        for name, work in contestants.items():
-            start = time.perf_counter()
-            work()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: np.median(each) for name, each in seconds.items()}
 
 
 def sustained(work, calls=20):

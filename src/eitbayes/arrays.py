@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from eitbayes.errors import InputError
 
-Array = NDArray[Any]  # of floats
+Array = NDArray[Any]  # of floats, unless said to be complex
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
@@ -28,7 +28,7 @@ def numeric_array(values: ArrayLike, name: str) -> NDArray[Any]:
     """`values` as float64 or, if they are complex, as complex128."""
     with suppress(ValueError):  # `real_array` says what is wrong with ragged rows.
         if np.iscomplexobj(values):
-            return np.asarray(values, dtype=complex)
+            return np.asarray(np.ma.filled(np.asanyarray(values, dtype=complex), np.nan))
     return real_array(values, name)
 
 
@@ -46,6 +46,19 @@ def positive_array(values: ArrayLike, name: str) -> Array:
     for extreme in (array.min(initial=1.0), array.max(initial=1.0)):
         if not 0 < extreme < np.inf:
             raise InputError(f"{name}: expected finite values above zero, found {extreme:g}")
+    return array
+
+
+def passive_array(values: ArrayLike, name: str) -> Array:
+    """A material's `values` as float64 or complex128: finite, with a real part above zero."""
+    array = numeric_array(values, name)
+    if not np.iscomplexobj(array):
+        return positive_array(array, name)
+    if not (sound := np.isfinite(array) & (array.real > 0)).all():
+        raise InputError(
+            f"{name}: expected finite real numbers above zero, or complex ones with such a real "
+            f"part, found {array[~sound][0]:g}"
+        )
     return array
 
 

@@ -3,7 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eitbayes.arrays import Array, blocks, finite_array, positive_array, real_array
+from eitbayes.arrays import (
+    Array,
+    blocks,
+    finite_array,
+    numeric_array,
+    passive_array,
+    positive_array,
+)
 from eitbayes.errors import InputError
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.forward.shape_slopes import ShapeSlopes
@@ -20,6 +27,8 @@ class ForwardModel:
 
     Conductivity is in S/m, one value a cell. A batch is far faster than a loop.
     `order` 2 gives quadratic elements, which are slower and several times as accurate.
+    An admittivity σ + iωε, or a complex contact impedance, gives complex voltages. They are
+    analytic in both, and no derivative has a conjugate.
     """
 
     def __init__(
@@ -29,18 +38,24 @@ class ForwardModel:
             raise InputError(f"order: expected 1 (linear elements) or 2 (quadratic), found {order}")
         check_electrode_count(mesh, protocol)
         self.mesh, self.protocol, self._order = mesh, protocol, order
-        self.contact_impedance = contact_impedances(contact_impedance, len(mesh.electrodes))
+        count = len(mesh.electrodes)
+        self.contact_impedance = contact_impedances(contact_impedance, count, real=False)
         self._resistance = ResistanceMap(mesh, order=order)
 
-    def voltages(self, sigma: ArrayLike) -> Array:
-        """(..., cells) -> (..., patterns, readings) in V, NaN where a reading is missing."""
-        sigma = self._conductivity(sigma)
-        batch = sigma.reshape(-1, sigma.shape[-1])
-        readings = np.empty((len(batch), *self.protocol.shape))
-        for block in blocks(len(batch), _AT_ONCE):
-            resistance = self._resistance.evaluate(batch[block], self._contacts(batch[block]))
+    def voltages(self, sigma: ArrayLike, contact_impedance: ArrayLike | None = None) -> Array:
+        """(..., cells) -> (..., patterns, readings) in V, NaN where a reading is missing.
+
+        A `contact_impedance` (..., L) takes the place of the model's. Leading axes broadcast.
+        """
+        leading, (sigma, contacts) = _flattened(
+            sigma=(self._conductivity(sigma), 1),
+            contact_impedance=(self._contacts(contact_impedance), 1),
+        )
+        readings = np.empty((len(sigma), *self.protocol.shape), np.result_type(sigma, contacts))
+        for block in blocks(len(sigma), _AT_ONCE):
+            resistance = self._resistance.evaluate(sigma[block], contacts[block])
             readings[block] = self.protocol.read(unpack(resistance))
-        return readings.reshape(*sigma.shape[:-1], *self.protocol.shape)
+        return readings.reshape(*leading, *self.protocol.shape)
 
     def jacobian(self, sigma: ArrayLike) -> Array:
         """d voltages / d sigma: (cells,) -> (patterns, readings, cells)."""
@@ -65,11 +80,30 @@ class ForwardModel:
 
     def gradient(self, sigma: ArrayLike, weights: ArrayLike) -> Array:
         """d sum(weights · voltages) / d sigma -> (..., cells). Leading axes broadcast."""
-        return self._gradients(sigma, weights)[0]
+        return self.gradients(sigma, weights)[0]
 
     def contact_gradient(self, sigma: ArrayLike, weights: ArrayLike) -> Array:
         """d sum(weights · voltages) / d contact_impedance -> (..., L)."""
-        return self._gradients(sigma, weights)[1]
+        return self.gradients(sigma, weights)[1]
+
+    def gradients(
+        self, sigma: ArrayLike, weights: ArrayLike, contact_impedance: ArrayLike | None = None
+    ) -> tuple[Array, Array]:
+        """Both gradients for the cost of one. `contact_impedance` is as for `voltages`."""
+        leading, (sigma, contacts, weights) = _flattened(
+            sigma=(self._conductivity(sigma), 1),
+            contact_impedance=(self._contacts(contact_impedance), 1),
+            weights=(self._weights(weights), 2),
+        )
+        contacts = contacts.astype(dtype := np.result_type(sigma, contacts, weights))
+        by_cell, by_contact = np.empty(sigma.shape, dtype), np.empty(contacts.shape, dtype)
+        for block in blocks(len(sigma), LANES):
+            _, pullback = self._resistance.with_pullback(sigma[block], contacts[block])
+            seeds = self.protocol.read_transposed(weights[block])
+            by_cell[block], by_contact[block] = pullback(unpack_transposed(seeds))
+        return by_cell.reshape(*leading, sigma.shape[1]), by_contact.reshape(
+            *leading, contacts.shape[1]
+        )
 
     def _jacobians(self, sigma: ArrayLike) -> tuple[Array, Array]:
         sigma = self._conductivity(sigma)
@@ -79,44 +113,59 @@ class ForwardModel:
 
     def _readings_of(self, slopes: Array) -> Array:
         """(count, packed) -> (patterns, readings, count). Small blocks stay in cache."""
-        readings = np.empty((len(slopes), *self.protocol.shape))
+        readings = np.empty((len(slopes), *self.protocol.shape), slopes.dtype)
         for block in blocks(len(slopes), _AT_ONCE):
             readings[block] = self.protocol.read(unpack(slopes[block]))
         return np.moveaxis(readings, 0, -1)
 
-    def _gradients(self, sigma: ArrayLike, weights: ArrayLike) -> tuple[Array, Array]:
-        sigma, weights = self._conductivity(sigma), real_array(weights, "weights")
-        shape, cells = self.protocol.shape, sigma.shape[-1]
-        try:
-            leading = np.broadcast_shapes(sigma.shape[:-1], weights.shape[:-2])
-            weights = np.broadcast_to(weights, (*leading, *shape)).reshape(-1, *shape)
-        except ValueError as error:
-            raise InputError(
-                f"weights: expected shape {(*sigma.shape[:-1], *shape)}, found {weights.shape}"
-            ) from error
-        batch = np.broadcast_to(sigma, (*leading, cells)).reshape(-1, cells)
-        by_cell, by_contact = np.empty(batch.shape), np.empty(self._contacts(batch).shape)
-        for block in blocks(len(batch), LANES):
-            _, pullback = self._resistance.with_pullback(batch[block], self._contacts(batch[block]))
-            seeds = self.protocol.read_transposed(weights[block])
-            by_cell[block], by_contact[block] = pullback(unpack_transposed(seeds))
-        return by_cell.reshape(*leading, cells), by_contact.reshape(
-            *leading, len(self.contact_impedance)
-        )
-
     def _conductivity(self, sigma: ArrayLike) -> Array:
-        sigma, cells = positive_array(sigma, "sigma"), len(self.mesh.cells)
+        sigma, cells = passive_array(sigma, "sigma"), len(self.mesh.cells)
         if sigma.shape[-1:] != (cells,):
             raise InputError(f"sigma: expected shape (..., {cells}), found {sigma.shape}")
         return sigma
 
-    def _contacts(self, batch: Array) -> Array:
-        return np.broadcast_to(self.contact_impedance, (len(batch), len(self.contact_impedance)))
+    def _contacts(self, values: ArrayLike | None) -> Array:
+        if values is None:
+            return self.contact_impedance
+        name = "contact_impedance"
+        return _along(passive_array(values, name), self.contact_impedance.shape, name)
+
+    def _weights(self, values: ArrayLike) -> Array:
+        return _along(numeric_array(values, "weights"), self.protocol.shape, "weights")
 
 
-def contact_impedances(values: ArrayLike, count: int) -> Array:
+def _along(values: Array, shape: tuple[int, ...], name: str) -> Array:
+    """`values`, with their last axes broadcast to `shape`."""
+    try:
+        return _broadcast(values, values.shape[: -len(shape)] + shape)
+    except ValueError as error:
+        expected = ", ".join(map(str, shape))
+        raise InputError(
+            f"{name}: expected shape (..., {expected}), found {values.shape}"
+        ) from error
+
+
+def _flattened(**arrays: tuple[Array, int]) -> tuple[tuple[int, ...], list[Array]]:
+    """Broadcast the axes before each array's last few. Gives their shape, and each as a batch."""
+    try:
+        leading = np.broadcast_shapes(*(each.shape[:-last] for each, last in arrays.values()))
+    except ValueError as error:
+        shapes = ", ".join(f"{name} {each.shape}" for name, (each, _) in arrays.items())
+        raise InputError(f"expected batches of the same shape, found {shapes}") from error
+    return leading, [
+        _broadcast(each, leading + each.shape[-last:]).reshape(-1, *each.shape[-last:])
+        for each, last in arrays.values()
+    ]
+
+
+def _broadcast(values: Array, shape: tuple[int, ...]) -> Array:
+    # NumPy's own takes a tenth as long as a small solve, even where it has nothing to do.
+    return values if values.shape == shape else np.broadcast_to(values, shape)
+
+
+def contact_impedances(values: ArrayLike, count: int, real: bool = True) -> Array:
     """A scalar or one value an electrode, checked, as (count,)."""
-    impedance = positive_array(values, "contact_impedance")
+    impedance = (positive_array if real else passive_array)(values, "contact_impedance")
     if impedance.shape not in ((), (count,)):
         raise InputError(
             f"contact_impedance: expected one value or {count}, found shape {impedance.shape}"

@@ -22,6 +22,9 @@ class ResistanceMap:
     electrode as ground.
     Conductivity is one value a cell, or the coefficients of `basis` (cells, coefficients).
     The elements are of `order` 1 or 2.
+
+    If either input is complex, so are the results. The matrix is analytic in both, and its
+    derivatives have no conjugates: seeds ∂ℓ/∂Re − i ∂ℓ/∂Im of a real ℓ give gradients of that form.
     """
 
     def __init__(self, mesh: Mesh, basis: sparse.csr_array | None = None, order: int = 1):
@@ -49,7 +52,7 @@ class ResistanceMap:
         complement, back = self._kernel.with_pullback(*parameters, dtype=dtype)
 
         def pullback(seeds: Array) -> tuple[Array, Array]:
-            gradient = back(np.negative(seeds, dtype=float, order="C"))
+            gradient = back(np.negative(seeds, dtype=np.result_type(complement, float), order="C"))
             by_contact = gradient[:, self._contacts] / -(contact_impedance**2)
             return gradient[:, self._conductivities], by_contact
 
@@ -68,6 +71,7 @@ class ResistanceMap:
 
 def _parameters(conductivity: Array, contact_impedance: Array) -> tuple[Array, Array]:
     """In two pieces, since copying the conductivities would cost a tenth of a solve."""
-    others = np.ones((*conductivity.shape[:-1], contact_impedance.shape[-1] + 1))
+    shape = (*conductivity.shape[:-1], contact_impedance.shape[-1] + 1)
+    others = np.ones(shape, np.result_type(contact_impedance, float))
     np.reciprocal(contact_impedance, out=others[..., :-1])
     return conductivity, others

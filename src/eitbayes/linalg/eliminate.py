@@ -1,7 +1,8 @@
 """Supernodal Cholesky elimination over a schedule.
 
 All work is on tiles. Each loads before it stores, so a repeated row or column does no harm.
-A panel of the factor has the reciprocal on its diagonal.
+A panel of the factor has the reciprocal on its diagonal. A complex matrix is symmetric, not
+Hermitian, so its factor L Lᵀ has no conjugates. Its real part is definite, so it needs no pivoting.
 """
 
 from eitbayes.arrays import Array, Indices

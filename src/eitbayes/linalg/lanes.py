@@ -1,8 +1,9 @@
 """Numba types for eight numbers in SIMD lanes, one lane a matrix, and for strips of those.
 
 LLVM lowers the vector to whatever the CPU has. Lanes never mix, so a lane's result does not
-depend on its neighbours. Arrays of lanes are C-contiguous (entries, LANES), in single or double
-precision. An array (entries,) has one lane, so the same code serves a matrix on its own.
+depend on its neighbours. Arrays of lanes are C-contiguous (entries, LANES): real or complex, in
+single or double precision. An array (entries,) has one lane, so the same code serves a matrix on
+its own.
 
 A strip is a few entries or indices, held in registers. Arithmetic, `load` and `store` act on
 each in turn, and repeat any argument that is not a strip.
@@ -23,6 +24,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike
 
 from eitbayes.arrays import Array
+from eitbayes.linalg.arithmetic import loaded, operate, repeated, square_root, store_at
 
 LANES = 8
 TALLEST = 4  # of strips
@@ -41,8 +43,10 @@ class _LanesType(types.Type):
 
 @register_model(_LanesType)
 def _model(manager: Any, kind: _LanesType) -> Any:
-    number = manager.lookup(kind.dtype).get_value_type()
-    return models.PrimitiveModel(manager, kind, ir.VectorType(number, LANES))
+    part = getattr(kind.dtype, "underlying_float", kind.dtype)
+    vector = ir.VectorType(manager.lookup(part).get_value_type(), LANES)
+    pair = ir.LiteralStructType([vector, vector])
+    return models.PrimitiveModel(manager, kind, vector if part == kind.dtype else pair)
 
 
 class _StripType(types.Type):
@@ -79,7 +83,7 @@ def _height(array: Any) -> int:
     if array.ndim == 1:
         return 2
     if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]:
-        return TALLEST
+        return 3 if isinstance(array.dtype, types.Complex) else TALLEST
     return 3 if array.dtype.bitwidth == 32 else 2
 
 
@@ -116,7 +120,7 @@ def load(_: Any, array: Any, entry: Any) -> Any:
     kind = _entry(array)
 
     def one(context: Any, builder: Any, *arguments: Any) -> Any:
-        value = builder.load(_address(context, builder, array, *arguments), align=4)
+        value = loaded(builder, _address(context, builder, array, *arguments))
         return value if array.ndim == 2 else context.cast(builder, value, array.dtype, kind)
 
     return _for_each(kind, [array, entry], one)
@@ -127,7 +131,7 @@ def store(_: Any, array: Any, entry: Any, value: Any) -> Any:
     """array[entry] = value, without a bounds check."""
 
     def one(context: Any, builder: Any, *arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, array, *arguments[:2]), align=4)
+        store_at(builder, _address(context, builder, array, *arguments[:2]), arguments[2])
 
     return _for_each(types.void, [array, entry, value], one)
 
@@ -178,7 +182,7 @@ def less_columns(_: Any, total: Any, tile: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         sums, terms = (cgutils.unpack_tuple(builder, each) for each in arguments)
         for at, term in enumerate(terms):
-            sums[at % len(sums)] = builder.fsub(sums[at % len(sums)], term, flags=["contract"])
+            sums[at % len(sums)] = operate(builder, "sub", sums[at % len(sums)], term)
         return cgutils.pack_array(builder, sums)
 
     return total(total, tile), generate
@@ -197,11 +201,7 @@ def broadcast(_: Any, array: Any, number: Any) -> Any:
         if kind == _entry(array):
             return value
         value = context.cast(builder, value, kind, array.dtype)
-        if array.ndim == 1:
-            return value
-        empty = context.get_value_type(_entry(array))(None)
-        first = builder.insert_element(empty, value, ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        return value if array.ndim == 1 else repeated(builder, value, LANES)
 
     return _for_each(_entry(array), [array, number], one)
 
@@ -209,29 +209,15 @@ def broadcast(_: Any, array: Any, number: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, value: Any) -> Any:
     """The square root of each lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, kind = isinstance(value, _LanesType), arguments[0].type
-        name = f"v{LANES}f{value.dtype.bitwidth}" if lanes else f"f{value.bitwidth}"
-        root = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(kind, [kind]), f"llvm.sqrt.{name}"
-        )
-        return builder.call(root, arguments)
-
-    return value(value), generate
+    return value(value), lambda _, builder, __, given: square_root(builder, given[0])
 
 
 def _define(operators: list[Callable[..., Any]], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        entry = _single(left)
-        if isinstance(entry, types.Integer):
-            entry, name, flags = types.intp, instruction, ["nsw"]
-        else:  # LLVM may fuse a product and a sum. One lane's sums may also run side by side.
-            free = [] if isinstance(entry, _LanesType) else ["reassoc", "nsz"]
-            name, flags = f"f{instruction}", ["contract", *free]
+        entry = types.intp if isinstance(_single(left), types.Integer) else _single(left)
         return _for_each(
-            entry, [left, right], lambda _, build, *both: getattr(build, name)(*both, flags=flags)
+            entry, [left, right], lambda _, builder, *both: operate(builder, instruction, *both)
         )
 
     def implementation(left: Any, right: Any) -> Any:

@@ -1,7 +1,7 @@
 """Schur complements of many sparse matrices with one pattern, and their derivatives."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -38,6 +38,9 @@ class SchurComplement:
     gives their values. The last `kept` unknowns remain. The `late` ones before them are
     eliminated last. The eliminated block must be positive definite, or the result is NaN.
     Results are packed upper triangles.
+
+    Parameters may be complex, if the block's real part stays positive definite. The complement is
+    analytic in them, and no derivative has a conjugate.
     """
 
     def __init__(self, entries: Indices, assembly: sparse.csr_array, kept: int, late: int = 0):
@@ -61,7 +64,7 @@ class SchurComplement:
         """(batch, parameters), whole or in pieces side by side -> (batch, packed)."""
         if (count := len(parameters[0])) <= _FEW or self._work_size > _LARGE:
             return np.array([self._alone(each) for each in np.hstack(parameters)])
-        space, parts = self._borrowed(float), blocks(count, LANES)
+        space, parts = self._borrowed(_kind(parameters, float)), blocks(count, LANES)
         complements = [self._in_lanes(parameters, part, space, False) for part in parts]
         self._spare[space.factor.dtype].append(space)
         return np.concatenate(complements)
@@ -74,7 +77,7 @@ class SchurComplement:
         Call that once. Until then it holds a factor for every member, so keep batches small.
         `dtype` is the precision of both sweeps.
         """
-        count = len(parameters[0])
+        count, dtype = len(parameters[0]), _kind(parameters, dtype)
         pairs = [(part, self._borrowed(dtype)) for part in blocks(count, LANES)]
         complements = [self._in_lanes(parameters, part, space, True) for part, space in pairs]
 
@@ -93,17 +96,18 @@ class SchurComplement:
 
     def with_jacobian(self, parameters: Array) -> tuple[Array, Array]:
         """(parameters,) -> the complement (packed,), and its derivatives (parameters, packed)."""
-        factor = np.empty(self._schedule.panel[-1])
+        factor = np.empty(self._schedule.panel[-1], dtype := _kind([parameters], float))
         complement = self._alone(parameters, factor)
         side = -(-self.kept // LANES) * LANES
-        extension, values = np.empty((self.size, side)), empty_lanes(self.size)
+        extension, values = np.empty((self.size, side), dtype), empty_lanes(self.size, dtype)
         for block in blocks(side, LANES):
             values[-self.kept :] = np.eye(self.kept, LANES, -block.start)
             back_substitute(self._schedule, factor, values)
             extension[:, block] = values
         wanted = (triangle(self.kept)[0] * side + triangle(self.kept)[1]).astype(np.uint32)
-        jacobian = np.empty((len(parameters), len(wanted)))
-        project_terms(self._rows, extension, wanted, empty_lanes(side**2 // LANES), jacobian)
+        jacobian = np.empty((len(parameters), len(wanted)), dtype)
+        scratch = empty_lanes(side**2 // LANES, dtype)
+        project_terms(self._rows, extension, wanted, scratch, jacobian)
         return complement, jacobian
 
     @cached_property
@@ -126,9 +130,16 @@ class SchurComplement:
         return space.work.take(self._packed, axis=0).T[: part.stop - part.start]
 
     def _alone(self, parameters: Array, factor: Array | None = None) -> Array:
-        self._eliminate(np.ascontiguousarray(parameters), work := np.empty(self._work_size), factor)
+        work = np.empty(self._work_size, _kind([parameters], float))
+        self._eliminate(np.ascontiguousarray(parameters), work, factor)
         return work[self._packed]
 
     def _eliminate(self, parameters: Array, work: Array, factor: Array | None) -> None:
         into = (work, self._schedule.offset) if factor is None else (factor, self._schedule.panel)
         eliminate(self._schedule, parameters, work, *into)
+
+
+def _kind(parameters: Sequence[Array], precision: DTypeLike) -> DTypeLike:
+    """The type of the sweeps: complex if any parameter is."""
+    is_complex = any(each.dtype.kind == "c" for each in parameters)
+    return np.promote_types(precision, np.complex64) if is_complex else precision
