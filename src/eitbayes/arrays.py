@@ -49,12 +49,17 @@ def positive_array(values: ArrayLike, name: str) -> Array:
     return array
 
 
+def is_passive(values: Array) -> Mask:
+    """Which values a material could have: finite ones, with a real part above zero."""
+    return np.isfinite(values) & (values.real > 0)
+
+
 def passive_array(values: ArrayLike, name: str) -> Array:
-    """A material's `values` as float64 or complex128: finite, with a real part above zero."""
+    """`values` as float64 or complex128, all passive."""
     array = numeric_array(values, name)
     if not np.iscomplexobj(array):
         return positive_array(array, name)
-    if not (sound := np.isfinite(array) & (array.real > 0)).all():
+    if not (sound := is_passive(array)).all():
         raise InputError(
             f"{name}: expected finite real numbers above zero, or complex ones with such a real "
             f"part, found {array[~sound][0]:g}"

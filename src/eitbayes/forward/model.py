@@ -12,6 +12,7 @@ from eitbayes.arrays import (
     positive_array,
 )
 from eitbayes.errors import InputError
+from eitbayes.forward.batches import Shape, batch_axes, common_batch, flattened
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.forward.shape_slopes import ShapeSlopes
 from eitbayes.geometry.mesh import Mesh
@@ -47,15 +48,12 @@ class ForwardModel:
 
         A `contact_impedance` (..., L) takes the place of the model's. Leading axes broadcast.
         """
-        leading, (sigma, contacts) = _flattened(
-            sigma=(self._conductivity(sigma), 1),
-            contact_impedance=(self._contacts(contact_impedance), 1),
-        )
+        batch, sigma, contacts = self._bodies(sigma, contact_impedance)
         readings = np.empty((len(sigma), *self.protocol.shape), np.result_type(sigma, contacts))
         for block in blocks(len(sigma), _AT_ONCE):
             resistance = self._resistance.evaluate(sigma[block], contacts[block])
             readings[block] = self.protocol.read(unpack(resistance))
-        return readings.reshape(*leading, *self.protocol.shape)
+        return readings.reshape(*batch, *self.protocol.shape)
 
     def jacobian(self, sigma: ArrayLike) -> Array:
         """d voltages / d sigma: (cells,) -> (patterns, readings, cells)."""
@@ -67,11 +65,9 @@ class ForwardModel:
 
     def shape_jacobian(self, sigma: ArrayLike, motions: ArrayLike) -> Array:
         """d voltages along `motions` (count, nodes, d) of nodes: (patterns, readings, count)."""
-        sigma, motions = self._conductivity(sigma), finite_array(motions, "motions")
-        if self.mesh.solid is not self.mesh or sigma.ndim != 1:
-            raise InputError(
-                "a shape Jacobian takes one field, on a mesh that is no pipe's section"
-            )
+        sigma, motions = self._one_field(sigma), finite_array(motions, "motions")
+        if self.mesh.solid is not self.mesh:
+            raise InputError("a shape Jacobian needs a mesh that is no pipe's section")
         if motions.shape[1:] != self.mesh.nodes.shape or not len(motions):
             expected = ", ".join(map(str, self.mesh.nodes.shape))
             raise InputError(f"motions: expected shape (count, {expected}), found {motions.shape}")
@@ -90,26 +86,30 @@ class ForwardModel:
         self, sigma: ArrayLike, weights: ArrayLike, contact_impedance: ArrayLike | None = None
     ) -> tuple[Array, Array]:
         """Both gradients for the cost of one. `contact_impedance` is as for `voltages`."""
-        leading, (sigma, contacts, weights) = _flattened(
-            sigma=(self._conductivity(sigma), 1),
-            contact_impedance=(self._contacts(contact_impedance), 1),
-            weights=(self._weights(weights), 2),
-        )
+        weights = numeric_array(weights, "weights")
+        axes = batch_axes(weights.shape, self.protocol.shape, "weights")
+        batch, sigma, contacts = self._bodies(sigma, contact_impedance, weights=axes)
+        weights = flattened(weights, batch, self.protocol.shape)
+        # Complex weights need complex sweeps, even through a real body.
         contacts = contacts.astype(dtype := np.result_type(sigma, contacts, weights))
         by_cell, by_contact = np.empty(sigma.shape, dtype), np.empty(contacts.shape, dtype)
         for block in blocks(len(sigma), LANES):
             _, pullback = self._resistance.with_pullback(sigma[block], contacts[block])
             seeds = self.protocol.read_transposed(weights[block])
             by_cell[block], by_contact[block] = pullback(unpack_transposed(seeds))
-        return by_cell.reshape(*leading, sigma.shape[1]), by_contact.reshape(
-            *leading, contacts.shape[1]
+        return by_cell.reshape(batch + sigma.shape[1:]), by_contact.reshape(
+            batch + contacts.shape[1:]
         )
 
+    def batch_shape(self, sigma: Shape, contact_impedance: Shape, **others: Shape) -> Shape:
+        """The leading axes of what arrays of these shapes give, with any `others` to broadcast."""
+        if sigma[-1:] != (cells := len(self.mesh.cells),):
+            raise InputError(f"sigma: expected shape (..., {cells}), found {sigma}")
+        axes = batch_axes(contact_impedance, self.contact_impedance.shape, "contact_impedance")
+        return common_batch(sigma=sigma[:-1], contact_impedance=axes, **others)
+
     def _jacobians(self, sigma: ArrayLike) -> tuple[Array, Array]:
-        sigma = self._conductivity(sigma)
-        if sigma.ndim != 1:
-            raise InputError(f"sigma: a Jacobian takes one field, found shape {sigma.shape}")
-        return self._resistance.with_jacobians(sigma, self.contact_impedance)[1:]
+        return self._resistance.with_jacobians(self._one_field(sigma), self.contact_impedance)[1:]
 
     def _readings_of(self, slopes: Array) -> Array:
         """(count, packed) -> (patterns, readings, count). Small blocks stay in cache."""
@@ -118,49 +118,22 @@ class ForwardModel:
             readings[block] = self.protocol.read(unpack(slopes[block]))
         return np.moveaxis(readings, 0, -1)
 
-    def _conductivity(self, sigma: ArrayLike) -> Array:
-        sigma, cells = passive_array(sigma, "sigma"), len(self.mesh.cells)
-        if sigma.shape[-1:] != (cells,):
-            raise InputError(f"sigma: expected shape (..., {cells}), found {sigma.shape}")
-        return sigma
+    def _one_field(self, sigma: ArrayLike) -> Array:
+        batch, fields, _ = self._bodies(sigma, None)
+        if batch:
+            raise InputError(f"sigma: a Jacobian takes one field, found shape {np.shape(sigma)}")
+        return fields[0]
 
-    def _contacts(self, values: ArrayLike | None) -> Array:
-        if values is None:
-            return self.contact_impedance
-        name = "contact_impedance"
-        return _along(passive_array(values, name), self.contact_impedance.shape, name)
-
-    def _weights(self, values: ArrayLike) -> Array:
-        return _along(numeric_array(values, "weights"), self.protocol.shape, "weights")
-
-
-def _along(values: Array, shape: tuple[int, ...], name: str) -> Array:
-    """`values`, with their last axes broadcast to `shape`."""
-    try:
-        return _broadcast(values, values.shape[: -len(shape)] + shape)
-    except ValueError as error:
-        expected = ", ".join(map(str, shape))
-        raise InputError(
-            f"{name}: expected shape (..., {expected}), found {values.shape}"
-        ) from error
-
-
-def _flattened(**arrays: tuple[Array, int]) -> tuple[tuple[int, ...], list[Array]]:
-    """Broadcast the axes before each array's last few. Gives their shape, and each as a batch."""
-    try:
-        leading = np.broadcast_shapes(*(each.shape[:-last] for each, last in arrays.values()))
-    except ValueError as error:
-        shapes = ", ".join(f"{name} {each.shape}" for name, (each, _) in arrays.items())
-        raise InputError(f"expected batches of the same shape, found {shapes}") from error
-    return leading, [
-        _broadcast(each, leading + each.shape[-last:]).reshape(-1, *each.shape[-last:])
-        for each, last in arrays.values()
-    ]
-
-
-def _broadcast(values: Array, shape: tuple[int, ...]) -> Array:
-    # NumPy's own takes a tenth as long as a small solve, even where it has nothing to do.
-    return values if values.shape == shape else np.broadcast_to(values, shape)
+    def _bodies(
+        self, sigma: ArrayLike, contact_impedance: ArrayLike | None, **others: Shape
+    ) -> tuple[Shape, Array, Array]:
+        """The batch's shape, and both inputs, checked and with one leading axis."""
+        sigma, contacts = passive_array(sigma, "sigma"), self.contact_impedance
+        if contact_impedance is not None:
+            contacts = passive_array(contact_impedance, "contact_impedance")
+        batch = self.batch_shape(sigma.shape, contacts.shape, **others)
+        contacts = flattened(contacts, batch, self.contact_impedance.shape)
+        return batch, flattened(sigma, batch, sigma.shape[-1:]), contacts
 
 
 def contact_impedances(values: ArrayLike, count: int, real: bool = True) -> Array:
