@@ -1,4 +1,4 @@
-"""A small network learns to image from readings alone, through the forward model (pip install torch).
+"""A small network learns to image from readings, through the forward model (pip install torch).
 
 It never sees a true body. Its loss is the misfit of the readings that its own images would give.
 """

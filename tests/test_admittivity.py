@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from test_docs import blocks
 from test_forward import ANGLES, bar
 
 import eitbayes as eb
@@ -164,3 +165,11 @@ def test_single_precision_agrees_with_double():
 def test_impossible_input_is_named(model, call, message):
     with pytest.raises(eb.InputError, match=message):
         call(model, np.ones(len(DISC.cells)))
+
+
+def test_the_manual_s_gradient_of_a_misfit():
+    exec("\n".join(blocks("forward.md", "python")), names := {})
+    for step, slope in (1e-6, names["by_conductivity"]), (1e-6j, names["by_susceptivity"]):
+        nudged = names["model"].voltages(names["admittivity"] + [[step], [-step]])
+        after, before = np.nansum(np.abs(nudged - names["measured"]) ** 2, axis=(1, 2)) / 2
+        assert slope.sum() == pytest.approx((after - before) / 2e-6, rel=1e-4)

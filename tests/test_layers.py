@@ -1,5 +1,6 @@
 """The forward model in PyTorch and in JAX. Each test skips where its framework is absent."""
 
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -46,6 +47,7 @@ def test_torch_passes_its_gradient_check(torch, turns):
     layer = partial(eb.torch.voltages, MODEL)
     np.testing.assert_allclose(layer(*inputs).detach(), expected(*body(turns)), rtol=1e-12)
     assert torch.autograd.gradcheck(layer, inputs)
+    assert torch.autograd.gradcheck(layer, [inputs[0][0, 0], inputs[1][0, 0]])
 
 
 def test_torch_keeps_the_precision_and_names_bad_input(torch):
@@ -61,12 +63,13 @@ def test_torch_keeps_the_precision_and_names_bad_input(torch):
 
 
 @KINDS
-@pytest.mark.parametrize("compiled", [False, True])
-def test_jax_passes_its_gradient_check(jax, turns, compiled):
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_jax_passes_its_gradient_check(jax, turns, backend, monkeypatch):
     from jax.test_util import check_grads
 
-    layer = partial(eb.jax.voltages, MODEL)
-    layer = jax.jit(layer) if compiled else layer
+    # A model of its own is traced afresh, with the callback that this backend would get.
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    layer = partial(eb.jax.voltages, copy(MODEL))
     np.testing.assert_allclose(layer(*body(turns)), expected(*body(turns)), rtol=1e-12)
     check_grads(layer, body(turns), order=1, modes=["rev"], eps=1e-6)
 

@@ -1,5 +1,7 @@
 """The forward model as a function for JAX, which works under `grad`, `jit` and `vmap`."""
 
+# mypy: disable-error-code="import-not-found"
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from eitbayes.arrays import Array, is_passive
 from eitbayes.errors import InputError
@@ -23,7 +26,15 @@ def voltages(model: ForwardModel, sigma: Any, contact_impedance: Any = None) -> 
     raise an error, so there an impossible body gives NaN, which samplers reject.
     """
     contacts = model.contact_impedance if contact_impedance is None else contact_impedance
-    sigma, contacts = jnp.asarray(sigma), jnp.asarray(contacts)
+    body = [each if hasattr(each, "shape") else jnp.asarray(each) for each in (sigma, contacts)]
+    found = _broadcasting(model, *body)
+    if not isinstance(found, jax.core.Tracer) and np.isnan(np.asarray(found)[..., 0, 0]).any():
+        model.voltages(*body)  # It says what is wrong.
+    return found
+
+
+@partial(jax.jit, static_argnums=0)
+def _broadcasting(model: ForwardModel, sigma: jax.Array, contacts: jax.Array) -> jax.Array:
     batch = model.batch_shape(sigma.shape, contacts.shape)
     dtype = jnp.result_type(sigma, 1j if jnp.iscomplexobj(contacts) else 1.0)
     sizes = (sigma, len(model.mesh.cells)), (contacts, len(model.contact_impedance))
@@ -57,15 +68,20 @@ _voltages.defvjp(_forward, _backward)
 def _on_host(solve: Callable[..., list[Array]], shapes: list[Any], *inputs: Any) -> list[jax.Array]:
     """What `solve` makes of a body and any further `inputs`: arrays of these `shapes`."""
     dtype = inputs[0].dtype
-    if not any(isinstance(each, jax.core.Tracer) for each in inputs):
-        return [jax.device_put(np.asarray(each, dtype)) for each in solve(*map(np.asarray, inputs))]
+    results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
 
-    def callback(*values: Any) -> list[Array]:
+    def returning(*values: Any) -> list[Array]:
         return [np.asarray(each, dtype) for each in _or_nan(solve, *map(np.asarray, values))]
 
-    results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
-    # Under vmap, this makes one call for the whole batch.
-    return jax.pure_callback(callback, results, *inputs, vmap_method="broadcast_all")
+    def in_place(_: Any, buffers: list[Any], *values: Any) -> None:
+        for buffer, each in zip(buffers, returning(*values), strict=True):
+            np.asarray(buffer)[...] = each
+
+    # Under vmap, either makes one call for the whole batch. The first spares copies, which would
+    # cost half as much as the solve, but needs arrays that are in the host's memory.
+    if jax.default_backend() == "cpu":
+        return buffer_callback(in_place, results, vmap_method="broadcast_all")(*inputs)
+    return jax.pure_callback(returning, results, *inputs, vmap_method="broadcast_all")
 
 
 def _or_nan(
@@ -74,7 +90,7 @@ def _or_nan(
     try:
         return solve(sigma, contacts, *rest)
     except InputError:
-        sound = is_passive(sigma).all(axis=-1) & is_passive(contacts).all(axis=-1)
+        sound = np.asarray(is_passive(np.concatenate([sigma, contacts], axis=-1)).all(axis=-1))
     results = solve(*(np.where(sound[..., None], each, 1) for each in (sigma, contacts)), *rest)
     for each in results:
         each[~sound] = np.nan

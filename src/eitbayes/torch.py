@@ -1,5 +1,7 @@
 """The forward model as a differentiable function for PyTorch."""
 
+# mypy: disable-error-code="import-not-found"
+
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,7 @@ def voltages(model: ForwardModel, sigma: Any, contact_impedance: Any = None) -> 
     both get gradients. The result has the device and the precision of `sigma`.
     """
     contacts = model.contact_impedance if contact_impedance is None else contact_impedance
-    sigma, contacts = _tensor(sigma), _tensor(contacts)
-    batch = model.batch_shape(tuple(sigma.shape), tuple(contacts.shape))
-    dtype = torch.result_type(sigma, 1j if contacts.is_complex() else 1.0)
-    contacts = contacts.to(sigma.device, dtype).expand(*batch, len(model.contact_impedance))
-    return _Voltages.apply(model, sigma.to(dtype).expand(*batch, -1), contacts)
+    return _Voltages.apply(model, _tensor(sigma), _tensor(contacts))
 
 
 class _Voltages(torch.autograd.Function):
@@ -32,7 +30,8 @@ class _Voltages(torch.autograd.Function):
         context.save_for_backward(*body)
         readings = model.voltages(*map(_array, body))
         readings[..., model.protocol.missing] = 0  # NaN would spread to every gradient.
-        return torch.from_numpy(readings).to(body[0])
+        dtype = torch.result_type(body[0], 1j if np.iscomplexobj(readings) else 1.0)
+        return torch.from_numpy(readings).to(body[0].device, dtype)
 
     @staticmethod
     @once_differentiable
@@ -40,7 +39,11 @@ class _Voltages(torch.autograd.Function):
         sigma, contacts = context.saved_tensors
         # PyTorch's complex gradients are the conjugates of ours.
         found = context.model.gradients(_array(sigma), _array(weights.conj()), _array(contacts))
-        return None, *(torch.from_numpy(each.conj()).to(sigma) for each in found)
+        # It sums them over any axes that were broadcast.
+        return None, *(
+            torch.from_numpy(gradient.conj() if given.is_complex() else gradient.real).to(given)
+            for gradient, given in zip(found, (sigma, contacts), strict=True)
+        )
 
 
 def _tensor(values: Any) -> torch.Tensor:
