@@ -29,6 +29,9 @@ def simulate(
         float | None,
         Option(help="That of each channel's and pattern's gain. [default: 0; with --count, 0.01]"),
     ] = None,
+    frequency: Annotated[
+        float | None, Option(help="In Hz, for a phantom with permittivity. [default: its own]")
+    ] = None,
     count: Annotated[
         int | None, Option(help="So many frames with their truths, each on a rig of its own.")
     ] = None,
@@ -55,8 +58,8 @@ def simulate(
     of_batches = _given(prior=prior, shape_error=shape_error, pixels=pixels, scheduler=scheduler)
     files = [out, *([reference] if reference else [])]
     if count is not None:
-        if reference:
-            raise InputError("--count writes the references into --out, and takes no --reference")
+        if reference or frequency:
+            raise InputError("--count takes no --frequency, and writes the references into --out")
         _write_batches(out, overwrite, resume, setup, count, bodies=phantom, **errors, **of_batches)
     elif of_batches or resume:
         raise InputError(f"--{next(iter(of_batches), 'resume').replace('_', '-')} needs --count")
@@ -65,7 +68,7 @@ def simulate(
     else:
         from eitbayes.study.simulate import simulate_to_files
 
-        simulate_to_files(files, overwrite, phantom, setup, **errors)
+        simulate_to_files(files, overwrite, phantom, setup, frequency=frequency, **errors)
     typer.echo("Wrote " + " and ".join(map(str, files)))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array
+from eitbayes.errors import InputError
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.inference.prior_draws import draw_prior
 from eitbayes.inference.quantities import prior_variables
@@ -95,6 +96,8 @@ class OwnBodies:
         phantom: Phantom | None = None
         field = body if callable(body) else (phantom := as_phantom(body)).conductivity
         pixels = field_values(field, self._points)[None]
+        if np.iscomplexobj(pixels):
+            raise InputError("batches are of real conductivities, so they take no permittivity")
         background = np.array([phantom.background]) if phantom else background_of(pixels)
         labels = _labels(pixels, background, 1.0 if phantom else self._factor)
         cells = on_cells(field, self._rig.fine)[None]

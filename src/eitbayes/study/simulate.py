@@ -1,6 +1,7 @@
 """Readings of a known body."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from os import PathLike
@@ -10,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import pydantic
 
-from eitbayes.arrays import Array, positive_array
+from eitbayes.arrays import Array, passive_array
 from eitbayes.errors import InputError
 from eitbayes.forward.model import ForwardModel, check_electrode_count, contact_impedances
 from eitbayes.forward.size import best_order
@@ -88,6 +89,7 @@ def simulate(
     field: Field | None = None,
     noise: float = 0.005,
     gain_error: float = 0.0,
+    frequency: float | None = None,
     seed: int = 0,
 ) -> tuple[Recording, Recording]:
     """Recordings of a phantom and of its background alone, from a finer mesh.
@@ -95,21 +97,25 @@ def simulate(
     `field` maps points (P, d) to conductivities (P,), in place of the phantom's shapes.
     `noise` is each reading's standard deviation as a share of its size, above a small floor.
     `gain_error` is that of each channel's and each pattern's gain, which both recordings share.
+    `frequency`, in Hz, replaces the phantom's. Complex readings are the recordings' `phasors`.
     """
     InstrumentErrors.checked({"noise": noise, "gain_error": gain_error, "seed": seed}, "options")
     truth, rig = as_phantom(phantom), SimulatedRig.of(setup, protocol)
+    if frequency is not None:
+        truth = as_phantom(truth.model_dump(exclude_unset=True) | {"frequency": frequency})
     if (contacts := rig.stated_contacts(truth)) is None:
-        contacts = typical_contacts(rig.fine, truth.background)
+        contacts = typical_contacts(rig.fine, abs(truth.empty))
     mesh = _resolving(truth, rig.fine)
     sigma = on_cells(field or truth.conductivity, mesh)
     clean = ForwardModel(mesh, rig.protocol, contacts, best_order(rig.fine)).voltages(
-        [sigma, np.full_like(sigma, truth.background)]
+        [sigma, np.full(len(sigma), truth.empty)]
     )
     voltages = measured(clean, rig.protocol, noise, gain_error, np.random.default_rng(seed))
     # These are plain volts, whatever the set-up says of an instrument's files.
     plain = {"data": Source(), "reference": ReferenceSource()}
     stated = rig.setup.model_copy(update=plain) if rig.setup else rig.mesh
-    return load(voltages[0], stated, protocol), load(voltages[1], stated, protocol)
+    data, empty = (replace(load(x, stated, protocol), frequency=truth.frequency) for x in voltages)
+    return data, empty
 
 
 def _resolving(phantom: Phantom, mesh: Mesh) -> Mesh:
@@ -136,7 +142,10 @@ def measured(
     voltages *= 1 + gain_error * rng.standard_normal((*instruments, 1, len(channel), 1))
     typical = np.sqrt(np.mean(np.abs(voltages[..., -1, ~protocol.missing]) ** 2, axis=-1))
     sd = noise * np.hypot(np.abs(voltages), _NOISE_FLOOR * typical[..., None, None, None])
-    return voltages + sd * rng.standard_normal(voltages.shape)
+    voltages += sd * rng.standard_normal(voltages.shape)
+    if np.iscomplexobj(voltages):
+        voltages += 1j * sd * rng.standard_normal(voltages.shape)
+    return voltages
 
 
 def on_cells(field: Field, mesh: Mesh) -> Array:
@@ -150,13 +159,13 @@ def on_cells(field: Field, mesh: Mesh) -> Array:
     weights = (steps + 0.4) / (3 + 0.4 * corners)  # an even lattice within the cell
     vertices = mesh.nodes[mesh.cells]
     samples = np.array([field_values(field, each @ vertices) for each in weights])
-    conductive = np.log(samples / np.median(samples)).sum(axis=0) > 0
+    conductive = np.log(abs(samples) / np.median(abs(samples))).sum(axis=0) > 0
     return np.where(conductive, 1 / np.mean(1 / samples, axis=0), samples.mean(axis=0))
 
 
 def field_values(field: Field, points: Array) -> Array:
     """A user's function at points (P, d), checked."""
-    values = positive_array(field(points), "field")
+    values = passive_array(field(points), "field")
     if values.shape != (len(points),):
         raise InputError(
             f"field: expected one value for each of {len(points)} points, found {values.shape}"
@@ -174,5 +183,6 @@ def simulate_to_files(
         )
     check_writable(files, overwrite)
     for file, recording in zip(files, simulate(phantom, setup, **options), strict=False):
-        write = partial(write_readings, voltages=recording.voltages, protocol=recording.protocol)
+        voltages = recording.voltages if recording.phasors is None else recording.phasors
+        write = partial(write_readings, voltages=voltages, protocol=recording.protocol)
         write_files({file: write}, overwrite)
