@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -32,7 +32,9 @@ from eitbayes.rig.model_errors import NETWORK, NETWORK_CHANGE, network_level_cov
 from eitbayes.rig.reference_level import ReferenceLevel
 
 MakePrior = Callable[[Mesh, float], Prior]  # from the sampler's mesh and a background in S/m
+FitterOn = Callable[[Geometry], Fitter]
 _MESH_DRAWS, _MOST_MESHES = 6, 5
+_FAR_BEHIND = 30.0  # in log evidence, which a truer shape will not make up
 
 
 @dataclass(frozen=True)
@@ -58,41 +60,59 @@ class Calibrator:
     ) -> Fit:  # fmt: skip
         """The posterior of `readings` (V), or of their change from a uniform `reference`."""
         empty = None if reference is None else self.fit_uniform(reference)
-        errors, background = self._errors(readings, empty, noise), self.background_of(empty)
-        unknowns = [*self._rig_unknowns(empty), *self.unknowns]
-
-        def fitter_on(geometry: Geometry, make: MakePrior = make_prior) -> Fitter:
-            prior = make(geometry.mesh.coarse, background)
-            return self._fitter(geometry, prior, unknowns, empty is not None)
-
-        fitter = fitter_on(self.geometry)
+        errors = self._errors(readings, empty, noise)
+        fitter = (fitter_on := self._fitters(make_prior, empty))(self.geometry)
+        start, kind = fitter.predictor.start, fitter.predictor.prior.parameterisation
         if self.unknowns or self.forward:
-            start = fitter.predictor.start
-            offset = fitter.correction(start[None])[0] - (empty.resistance if empty else 0.0)
-            check_posterior(Posterior(fitter.predictor, errors.likelihood(offset)), start)
-        kind = fitter.predictor.prior.parameterisation
-        if kind.is_sharp and kind.is_flexible and errors.are_free_to_explain_all:
-            # The errors of a field, which needs no search, let the objects show.
-            lead = self.fit(readings, PriorSettings().build, reference, noise)
-            fitter = fitter_on(lead.geometry)
-            fit = replace(fitter, frozen=True).climbed(fitter.predictor.start, lead.errors)
-            fit = fitter.climbed(fit.mode, lead.errors)
+            check_posterior(fitter.posterior(start, errors), start)
+        if kind.needs_a_lead:
+            smooth_on = self._fitters(PriorSettings().build, empty)
+            lead = self._fitted(smooth_on(self.geometry), smooth_on, errors, empty)
+            field = max(PriorSettings().field_rivals(lead.posterior, lead.mode), key=itemgetter(1))
+            return self.following(self.following(lead, field[0].build), make_prior)
+        return self._fitted(fitter, fitter_on, errors, empty)
+
+    def following(self, lead: Fit, make_prior: MakePrior, to_beat: float = -np.inf) -> Fit:
+        """The same readings under another prior, from where the `lead` has got to."""
+        fitter_on = self._fitters(make_prior, lead.reference, to_beat)
+        predictor = (fitter := fitter_on(lead.geometry)).predictor
+        theta, kind, errors = predictor.start, predictor.prior.parameterisation, lead.errors
+        theta = kind.start_near(lead.image, fitter.posterior(theta, errors), theta, self.budget)
+        if kind.is_flexible and lead.reference is None and self.geometry.is_unfitted:
+            shape = [each.name for each in lead.geometry.prior_terms(uneven=False)]
+            errors = replace(errors, terms=tuple(x for x in errors.terms if x.name not in shape))
+        return self._fitted(fitter, fitter_on, errors, lead.reference, theta)
+
+    def _fitters(
+        self, make_prior: MakePrior, reference: Fit | None, to_beat: float = -np.inf
+    ) -> FitterOn:
+        unknowns = [*self._rig_unknowns(reference), *self.unknowns]
+
+        def fitter_on(geometry: Geometry) -> Fitter:
+            prior = make_prior(geometry.mesh.coarse, self.background_of(reference))
+            fitter = self._fitter(geometry, prior, unknowns, reference is not None)
+            return replace(fitter, to_beat=to_beat)
+
+        return fitter_on
+
+    def _fitted(
+        self, fitter: Fitter, fitter_on: FitterOn, errors: Errors, empty: Fit | None,
+        theta: Array | None = None,
+    ) -> Fit:  # fmt: skip
+        theta = fitter.predictor.start if theta is None else theta
+        kind, unknowns = fitter.predictor.prior.parameterisation, list(fitter.predictor.unknowns)
         # A prior that cannot take any body would pass what it lacks off as a deformed rig.
-        elif kind.is_flexible and empty is None and self.geometry.is_unfitted:
-            if kind.is_sharp:  # False objects would trap the search, so a field leads.
-                smooth_on = partial(fitter_on, make=PriorSettings().build)
-                lead = self._with_shape(smooth_on(self.geometry), smooth_on, errors, False)[1]
-                moved = lead.geometry.mesh is not self.geometry.mesh
-                fitter = fitter_on(lead.geometry) if moved else fitter
-            fitter, fit = self._with_shape(fitter, fitter_on, errors, uneven=False)
+        if kind.is_flexible and empty is None and self.geometry.is_unfitted:
+            fitter, fit = self._with_shape(fitter, fitter_on, theta, errors, uneven=False)
         else:
-            fit = self._climbed(fitter, fitter.predictor.start, errors)
+            fit = self._climbed(fitter, theta, errors)
         wide = self.contacts is None and not self.forward and (empty is None or self.doubtful.any())
         if wide and self.readout.has_driven:
             contacts, columns = fitter.predictor.parts[0]
             assert isinstance(contacts, Contacts)
             unknowns[0], theta = contacts.narrowed(fit.mode[columns]), fit.mode.copy()
-            fitter = self._fitter(fitter.geometry, fit.posterior.prior, unknowns, empty is not None)
+            narrow = self._fitter(fitter.geometry, fit.posterior.prior, unknowns, empty is not None)
+            fitter = replace(narrow, to_beat=fitter.to_beat)
             theta[columns] = 0
             fit = fitter.climbed(theta, fit.errors)
         return replace(fitter.surveyed(fit), reference=empty)
@@ -106,28 +126,30 @@ class Calibrator:
             prior = Prior(UniformField(geometry.mesh, self.background))
             return self._fitter(geometry, prior, unknowns, is_change=False)
 
-        fitter = fitter_on(self.geometry)
+        start = (fitter := fitter_on(self.geometry)).predictor.start
         if with_shape:
-            return self._with_shape(fitter, fitter_on, errors, uneven=True)[1]
-        return fitter.climbed(fitter.predictor.start, errors)
+            return self._with_shape(fitter, fitter_on, start, errors, uneven=True)[1]
+        return fitter.climbed(start, errors)
 
     def _with_shape(
-        self, fitter: Fitter, fitter_on: Callable[[Geometry], Fitter], errors: Errors, uneven: bool
+        self, fitter: Fitter, fitter_on: FitterOn, theta: Array, errors: Errors, uneven: bool
     ) -> tuple[Fitter, Fit]:
         """The shape is an error of the linear model. Its mean is where the next mesh is drawn."""
-        others, theta = errors.terms, fitter.predictor.start
+        others = errors.terms
         for moves_left in reversed(range(_MOST_MESHES)):
             terms = fitter.geometry.prior_terms(uneven)
             fit = self._climbed(fitter, theta, replace(errors, terms=(*others, *terms)))
             geometry = fitter.geometry.told(
                 terms, *conditional(fit.errors, terms, fit.linearisation)
             )
-            if not moves_left or (moved := geometry.moved()) is geometry:
+            beaten = fit.modes[0].height + _FAR_BEHIND < fitter.to_beat
+            if beaten or not moves_left or (moved := geometry.moved()) is geometry:
                 break
             fitter, errors = fitter_on(moved), fit.errors
-            # A field's modes are those of its mesh, so only other priors can go on from their θ.
-            kind = fitter.predictor.prior.parameterisation
-            theta = fit.mode if kind.is_sharp or uneven else fitter.predictor.start
+            kind, theta = fitter.predictor.prior.parameterisation, fit.mode
+            if not (kind.is_sharp or uneven):  # A field's modes are those of its mesh.
+                theta = np.r_[kind.start, theta[fit.posterior.prior.size :]]
+                theta = kind.start_near(fit.image, fit.posterior, theta, self.budget)
         return replace(fitter, geometry=geometry), replace(fit, geometry=geometry)
 
     def refit(

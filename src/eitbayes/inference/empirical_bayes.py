@@ -3,8 +3,10 @@
 The fixed-point steps are MacKay's (Neural Computation 4, 415, 1992).
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -12,11 +14,12 @@ from scipy.linalg import blas
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.inference.error_budget import Errors
-from eitbayes.linalg.dense import gram_matrix, inverse, whitened
+from eitbayes.linalg.dense import gram_matrix, inverse_and_volume, whitened
 from eitbayes.model.error_term import ErrorTerm, Linearisation
 from eitbayes.model.posterior import prior_expansion
 
-_STEPS, _STEP_LIMITS = 2, (0.25, 100.0)  # the second are factors on a variance
+_STEPS, _STEPS_TO_SETTLE = 2, 6
+_STEP_LIMITS = (0.25, 100.0)  # factors on a variance
 
 
 def with_levels(
@@ -28,25 +31,14 @@ def with_levels(
     """
     if not terms:
         return errors, 0.0
-    (shapes, means), predictor = _evaluated(terms, body), body.predictor
+    shapes, means = _evaluated(terms, body)
+    variance, gain = _variances(errors, terms), 0.0
+    if refit and any(each.level.least < each.level.greatest for each in terms):
+        mimicry = body.predictor.prior.parameterisation.mimicry
+        steps = list(islice(_steps(errors, terms, body, shapes, means, mimicry), _STEPS))
+        gain = float(np.abs(steps[-1].slope * (steps[-1].variance - variance)).sum())
+        variance = steps[-1].variance
     mean = means.sum(axis=0)
-    variance = before = np.square(
-        [errors.levels.get(each.name, each.level.first) for each in terms]
-    )
-    least, _, greatest = np.square([each.level for each in terms]).T
-    fitted, gain = least < greatest, 0.0
-    if refit and fitted.any():
-        least = np.where(fitted, predictor.prior.parameterisation.mimicry**2, 1.0) * least
-        least = np.maximum(least, np.square([errors.floors.get(each.name, 0.0) for each in terms]))
-        residual, explainable = _from_prior_centre(errors, body)
-        known = [explainable, errors.noise_alone.covariance]
-        for _ in range(_STEPS):
-            precision = inverse(_weighted_sum([1.0, 1.0, *variance], [*known, *shapes]))
-            pull = precision @ (residual - mean)
-            found, expected = np.array([(s @ pull @ pull, np.vdot(s, precision)) for s in shapes]).T
-            change = np.clip(found / np.maximum(expected, np.finfo(float).tiny), *_STEP_LIMITS)
-            variance = np.clip(variance * change, least, greatest)
-        gain = float(np.abs((found - expected) * (variance - before)).sum() / 2)
     levels = {each.name: float(v) ** 0.5 for each, v in zip(terms, variance, strict=True)}
     unknowns = np.array([each.is_fitted for each in terms])
     return replace(
@@ -54,6 +46,45 @@ def with_levels(
         fitted_mean=unknowns @ means,
         fitted_covariance=_weighted_sum(unknowns * variance, shapes) if unknowns.any() else 0.0,
     ), gain  # fmt: skip
+
+
+def gain_of_lower_levels(errors: Errors, body: Linearisation, mimicry: float) -> float:
+    """The log evidence that the levels would gain, were their least values those of `mimicry`."""
+    if not (terms := errors.terms):
+        return 0.0
+    steps = _steps(errors, terms, body, *_evaluated(terms, body), mimicry)
+    heights = [each.log_evidence for each in islice(steps, _STEPS_TO_SETTLE)]
+    return max(heights) - heights[0]
+
+
+class _Step(NamedTuple):
+    variance: Array  # (term,) after it
+    slope: Array  # of the log evidence by those before it
+    log_evidence: float  # before it, up to a constant
+
+
+def _steps(
+    errors: Errors, terms: Sequence[ErrorTerm], body: Linearisation,
+    shapes: list[Array], means: Array, mimicry: float,
+) -> Iterator[_Step]:  # fmt: skip
+    variance = _variances(errors, terms)
+    least, _, greatest = np.square([each.level for each in terms]).T
+    least = np.where(least < greatest, mimicry**2, 1.0) * least
+    least = np.maximum(least, np.square([errors.floors.get(each.name, 0.0) for each in terms]))
+    residual, explainable = _from_prior_centre(errors, body)
+    residual, known = residual - means.sum(axis=0), [explainable, errors.noise_alone.covariance]
+    while True:
+        total = _weighted_sum([1.0, 1.0, *variance], [*known, *shapes])
+        precision, log_volume = inverse_and_volume(total)
+        pull = precision @ residual
+        found, expected = np.array([(s @ pull @ pull, np.vdot(s, precision)) for s in shapes]).T
+        change = np.clip(found / np.maximum(expected, np.finfo(float).tiny), *_STEP_LIMITS)
+        variance = np.clip(variance * change, least, greatest)
+        yield _Step(variance, (found - expected) / 2, log_volume - pull @ residual / 2)
+
+
+def _variances(errors: Errors, terms: Sequence[ErrorTerm]) -> Array:
+    return np.square([errors.levels.get(each.name, each.level.first) for each in terms])
 
 
 def conditional(

@@ -7,9 +7,12 @@ import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
+from eitbayes.geometry.basis import Basis
 from eitbayes.inference.fit import Fit
 from eitbayes.inference.quantities import Quantities, monitored, pooled
 from eitbayes.inference.samplers import SAMPLERS
+from eitbayes.linalg.dense import gram_matrix, whitened
+from eitbayes.model.error_term import BodyError
 from eitbayes.model.objects import Object
 from eitbayes.model.starts import laplace_positions
 from eitbayes.model.unknown import Variable
@@ -38,6 +41,7 @@ class Estimate:
     sample_stats: dict[str, Array] = field(default_factory=dict)  # each (chain, draw)
     sampler: dict[str, Any] = field(default_factory=dict)  # its name and tuning, for the report
     failure: str | None = None  # why there is no answer
+    basis: Basis | None = None  # of the coefficients among the values, once they are `completed`
 
 
 def map_estimate(fit: Fit, quantities: Quantities) -> Estimate:
@@ -111,7 +115,41 @@ class Judge:
         return found if converged else replace(found, failure=_UNCONVERGED)
 
 
-def placed(estimate: Estimate, quantities: Quantities, geometry: Geometry) -> Estimate:
+def completed(estimate: Estimate, fit: Fit, quantities: Quantities) -> Estimate:
+    """With its own draw, for each draw, of what was integrated out but shows in the image."""
+    estimate = replace(estimate, basis=fit.posterior.prior.basis)
+    if estimate.theta is None:
+        return estimate
+    estimate = _placed(estimate, quantities, fit.geometry)
+    for term in quantities.kind.error_terms():
+        if isinstance(term, BodyError) and term.name in fit.errors.levels:
+            estimate = _surrounded(estimate, fit, quantities, term)
+    return estimate
+
+
+def _surrounded(estimate: Estimate, fit: Fit, quantities: Quantities, term: BodyError) -> Estimate:
+    """Given one θ's residual, what multiplies the term's shapes is Gaussian."""
+    assert estimate.theta is not None
+    errors, level, shape = fit.errors, fit.errors.levels[term.name], estimate.theta.shape[:-1]
+    predicted = in_blocks(fit.predicted)(estimate.theta.reshape(np.prod(shape), -1))
+    residuals = errors.reduction.estimate[:, None] - errors.readout.projection @ predicted.T
+    columns = level * term.columns(fit.linearisation)
+    white = whitened(errors.reduction.covariance, np.hstack([columns, residuals]))
+    columns, residuals = np.split(white, [columns.shape[1]], axis=1)
+    explained, axes = np.linalg.eigh(gram_matrix(columns))
+    scatter = np.random.default_rng(0).standard_normal((len(predicted), len(axes)))
+    amounts = residuals.T @ columns + scatter * np.sqrt(np.maximum(1 - explained, 0.0)) @ axes.T
+    draws = pooled(estimate.values)
+    factors = np.exp(level * amounts @ term.shapes(term.basis.points))
+    added = {"surroundings": draws["background"][:, None] * factors}
+    added["conductivity_at_probes"] = quantities.kind.field_at(
+        term.basis, draws | added, quantities.probes
+    ).T
+    values = {name: each.reshape(*shape, -1) for name, each in added.items()}
+    return replace(estimate, values=estimate.values | values, basis=term.basis)
+
+
+def _placed(estimate: Estimate, quantities: Quantities, geometry: Geometry) -> Estimate:
     """With the places in each draw moved by its own draw of the body's shape."""
     if estimate.theta is None or geometry.root is None:
         return estimate

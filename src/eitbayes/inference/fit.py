@@ -10,8 +10,8 @@ from eitbayes.arrays import Array
 from eitbayes.inference.empirical_bayes import with_levels
 from eitbayes.inference.error_budget import Errors, estimates_model_error
 from eitbayes.inference.mesh_correction import Correction
-from eitbayes.model.error_term import ErrorTerm, Linearisation, ResistanceError
-from eitbayes.model.modes import SETTLED, Mode, best_start, may_have_modes
+from eitbayes.model.error_term import BodyError, ErrorTerm, Linearisation, ResistanceError
+from eitbayes.model.modes import FAR_HIGHER, SETTLED, Mode, best_start, may_have_modes
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.unknown import Body
@@ -20,7 +20,8 @@ from eitbayes.rig.built import Geometry
 
 _MOST_ROUNDS = 40  # On a very coarse mesh, the correction can swing for ever.
 _MOST_LEVEL_UPDATES, _SWINGS_KEPT = 30, 3
-_SURVEYS, _FAR_HIGHER = 3, 4.0  # the second in log evidence
+_SURVEYS, _SURVEY_MAY_GAIN = 5, 10.0  # the second in log evidence
+_PACE_ROUNDS, _OUTLOOK = 2, 2  # A search may yet gain this many times what its last rounds did.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ class Fit:
             self.errors.readout, predictor, predictor.linearise(self.mode), resistance, baseline
         )
 
+    def image(self, points: Array) -> Array:
+        """The prior's conductivity (P,) at the MAP, at points (P, d) in m."""
+        return (
+            self.posterior.prior.basis.at(points)
+            @ self.posterior.predictor.conductivity(self.mode[None])[0]
+        )
+
     def predicted(self, theta: Array) -> Array:
         """What θ (batch, parameter) predict, packed: with a reference, their change from it."""
         return self.posterior.predictor.predict(theta) + self.offset
@@ -70,15 +78,32 @@ class Fit:
 
 @dataclass(frozen=True)
 class Fitter:
-    """Fits one predictor. Errors that are `frozen` stay exactly as they are given."""
+    """Fits one predictor. Errors that are `frozen` stay exactly as they are given.
+
+    A search is given up once its pace cannot bring its log evidence to that `to_beat`.
+    """
 
     predictor: Predictor
     geometry: Geometry
     correction: Correction
     frozen: bool
     budget: Budget
+    to_beat: float = -np.inf
 
     def climbed(self, theta: Array, errors: Errors) -> Fit:
+        """The mode uphill of θ, with its errors. One that could hide an object comes in last."""
+        own = self.predictor.prior.parameterisation.error_terms()
+        late = [each for each in own if isinstance(each, BodyError)]
+        if self.frozen or not estimates_model_error(errors.stated):
+            return self._climbed(theta, errors, [])
+        if any(each.name not in errors.levels for each in late):
+            fit = self._climbed(theta, errors, [each for each in own if each not in late])
+            return self._climbed(fit.mode, fit.errors, own, search=False)
+        return self._climbed(theta, errors, own)
+
+    def _climbed(
+        self, theta: Array, errors: Errors, own: list[ErrorTerm], search: bool = True
+    ) -> Fit:
         """Steps towards a mode, between which the mesh is corrected and the levels are refitted.
 
         While the body is far from right the errors are large, so its coarse picture comes first.
@@ -87,6 +112,7 @@ class Fitter:
         baseline = 0.0 if errors.baseline is None else errors.baseline
         gain = evidence_gain = np.inf
         offsets: list[Array] = []  # of the rounds in which θ had arrived already
+        heights: list[float] = []
         for number in range(_MOST_ROUNDS):
             tangent, arrived = predictor.linearise(theta), gain < SETTLED
             if corrected := arrived or number < 2 or (number - 2) % kind.rounds_per_correction == 0:
@@ -100,40 +126,47 @@ class Fitter:
                 body = Linearisation(
                     errors.readout, predictor, tangent, predicted + baseline, errors.baseline
                 )
-                terms = self._terms(errors, [each - offset for each in offsets[-_SWINGS_KEPT:]])
+                terms = [*errors.terms, *own]
+                if offsets and estimates_model_error(errors.stated):
+                    terms.append(_swing([each - offset for each in offsets[-_SWINGS_KEPT:]]))
                 errors, evidence_gain = with_levels(errors, terms, body, not scouting)
             posterior = Posterior(predictor, errors.likelihood(offset))
             if scouting:
                 theta = best_start(posterior, theta, np.random.default_rng(0))
                 continue
             levels_settled = evidence_gain < kind.evidence_tolerance
-            theta, gain = kind.improve_mode(
-                posterior, tangent, levels_settled or not arrived, self.budget
-            )
+            mode, gain = kind.improve_mode(posterior, tangent, search and not arrived, self.budget)
+            theta, heights = mode.theta, [*heights, mode.height]
             offsets = [*offsets, offset] if gain < SETTLED and corrected else []
-            if offsets and levels_settled:
+            if (offsets and levels_settled) or self._is_hopeless(heights):
                 break
         return Fit(posterior, [kind.nearest_mode(posterior, theta)], errors, offset, self.geometry)
+
+    def posterior(self, theta: Array, errors: Errors) -> Posterior:
+        """With these very errors, and the mesh corrected at θ."""
+        offset = self.correction(theta[None])[0]
+        baseline = 0.0 if errors.baseline is None else errors.baseline
+        return Posterior(self.predictor, errors.likelihood(offset - baseline))
 
     def surveyed(self, fit: Fit) -> Fit:
         """With all the modes that matter. From a far higher one, the errors are fitted again."""
         kind = fit.posterior.kind
+        if fit.modes[0].height + _SURVEY_MAY_GAIN < self.to_beat:
+            return fit
         for surveys_left in reversed(range(_SURVEYS)):
             modes = kind.find_modes(fit.posterior, fit.modes[0], self.budget)
-            if not surveys_left or modes[0].height < fit.modes[0].height + _FAR_HIGHER:
+            if not surveys_left or modes[0].height < fit.modes[0].height + FAR_HIGHER:
                 break
             fit = self.climbed(modes[0].theta, fit.errors)
         if self.frozen or not estimates_model_error(fit.errors.stated):
             return replace(fit, modes=modes)
         return self._with_mesh_scatter(replace(fit, modes=modes))
 
-    def _terms(self, errors: Errors, swings: list[Array]) -> list[ErrorTerm]:
-        if not estimates_model_error(errors.stated):
-            return list(errors.terms)
-        terms = [*errors.terms, *self.predictor.prior.parameterisation.error_terms()]
-        if swings:  # Round thin parts the correction swings from step to step.
-            terms.append(ResistanceError("mesh swing", lambda _: np.column_stack(swings)))
-        return terms
+    def _is_hopeless(self, heights: list[float]) -> bool:
+        if len(heights) <= _PACE_ROUNDS:
+            return False
+        rise = np.ptp(heights[-1 - _PACE_ROUNDS :])
+        return heights[-1] + _OUTLOOK * rise + _SURVEY_MAY_GAIN < self.to_beat
 
     def _with_mesh_scatter(self, fit: Fit) -> Fit:
         """The mesh is corrected at one body. Its error at others is added to the errors."""
@@ -151,3 +184,8 @@ class Fitter:
             kind.nearest_mode, [posterior] * len(fit.modes), [each.theta for each in fit.modes]
         )
         return Fit(posterior, kind.distinct_modes(list(climbs)), errors, fit.offset, self.geometry)
+
+
+def _swing(changes: list[Array]) -> ErrorTerm:
+    """Round thin parts, the mesh's correction swings from step to step."""
+    return ResistanceError("mesh swing", lambda _: np.column_stack(changes))

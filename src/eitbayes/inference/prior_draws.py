@@ -8,7 +8,6 @@ from numpy.random import Generator
 from eitbayes import montecarlo as mc
 from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
-from eitbayes.model.parameterisation import Parameterisation
 from eitbayes.model.prior import Prior
 from eitbayes.montecarlo.chain import Kernel
 
@@ -22,14 +21,13 @@ _MONITORED = 24
 def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
     """θ (count, parameter): exact if the only factors are constraints, or else from chains."""
     kind = prior.parameterisation
-    if (kind.is_standard or kind.only_thins) and not prior.densities:
-        kept = np.empty((0, prior.size))
-        for _ in range(_REJECTION_ROUNDS):
-            theta = prior.box.parameters(rng.standard_normal((count, prior.size)))
-            thinning = prior.log_density(theta) - Parameterisation.log_density(kind, theta)
-            kept = np.concatenate([kept, theta[thinning >= -rng.exponential(size=count)]])
-            if len(kept) >= count:
-                return kept[:count]
+    kept = np.empty((0, prior.size))
+    for _ in range(0 if prior.densities else _REJECTION_ROUNDS):
+        if (theta := kind.exact_draws(count, rng)) is None:
+            break
+        kept = np.concatenate([kept, theta[np.isfinite(prior.log_density(theta))]])
+        if len(kept) >= count:
+            return kept[:count]
     positions = np.concatenate(_chains(prior, rng))
     return prior.box.parameters(positions[np.linspace(0, len(positions) - 1, count).astype(int)])
 

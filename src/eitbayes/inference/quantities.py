@@ -29,6 +29,7 @@ class Quantities:
         self._points = regions[1] if regions else None
         self._predictor, self._relative = predictor, relative
         self.kind = predictor.prior.parameterisation
+        self.mesh, self.stated_factor = predictor.mesh, object_factor
         self.object_factor = 1 if self.kind.is_sharp else object_factor
         self.probes = Grid(predictor.mesh, PROBES_ACROSS).points
         self.variables = dict(VARIABLES)
@@ -58,7 +59,7 @@ class Quantities:
 
     def objects(self, values: Draws) -> list[Object]:
         """The objects in the draws that gave `values`."""
-        return self.kind.list_objects(pooled(values), self._predictor.mesh, self.object_factor)
+        return self.kind.list_objects(pooled(values), self.mesh, self.object_factor)
 
 
 def prior_variables(prior: Prior, theta: Array, probes: Array) -> dict[str, Array]:
@@ -69,7 +70,8 @@ def prior_variables(prior: Prior, theta: Array, probes: Array) -> dict[str, Arra
         values["conductivity"] = kind.conductivity(theta)
     values["conductivity_at_probes"] = kind.field_at(prior.basis, values, probes).T
     if "background" not in values:
-        values["background"] = background_of(values["conductivity_at_probes"])
+        usual = np.median(kind.conductivity(kind.start[None]))
+        values["background"] = background_of(values["conductivity_at_probes"], usual)
     return values
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from eitbayes.arrays import Array
 from eitbayes.forward.network import Network, network_of
+from eitbayes.geometry.basis import Basis
 from eitbayes.linalg.dense import gram_matrix
 from eitbayes.model.readout import Readout
 
@@ -92,3 +93,23 @@ class ResistanceError(ErrorTerm):
     def columns(self, linearisation: Linearisation) -> Array:
         """What the independent readings see of the shapes."""
         return linearisation.readout.projection @ self.shapes(linearisation)
+
+
+class BodyError(ErrorTerm):
+    """A small change of log σ that the prior's θ lacks. The draws get it back, on its `basis`."""
+
+    is_reciprocal = True
+
+    @property
+    def basis(self) -> Basis:
+        """Functions that resolve its shapes."""
+        raise NotImplementedError
+
+    def shapes(self, points: Array) -> Array:
+        """(error, point): what each standard normal error adds to log σ at points in m."""
+        raise NotImplementedError
+
+    def columns(self, linearisation: Linearisation) -> Array:
+        """What the independent readings see of the shapes."""
+        shapes = self.shapes(linearisation.predictor.prior.basis.points)
+        return linearisation.readout.projection @ (shapes @ linearisation.tangent.by_log).T

@@ -150,6 +150,16 @@ def matern_correlation(first: Array, second: Array, length: float) -> Array:
     return (1 + distance) * np.exp(-distance) + 1e-10 * (distance == 0)
 
 
+def exponential_correlation(first: Array, second: Array, length: float) -> Array:
+    """That of smoothness 1/2, which regions with sharp borders in random places also have."""
+    return 0.5 ** (cdist(first, second) / length)
+
+
+def gaussian_correlation(first: Array, second: Array, length: float) -> Array:
+    """That of unbounded smoothness, which diffusion leaves."""
+    return 0.5 ** (cdist(first, second, "sqeuclidean") / length**2)
+
+
 def _dense_points(basis: Basis) -> Array:
     if len(points := basis.points) > MAX_DENSE_COEFFICIENTS:
         raise InputError(

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Gains in log density: below the first a mode counts as reached. A few unknowns are cheap
 # to pin down to the second.
 SETTLED, _PINNED = 0.05, 1e-4
+FAR_HIGHER = 4.0  # in log evidence: the errors are fitted again at so much higher a mode
 _MOST_STEPS, _MOST_ANNEALS = 160, 4
 _SCANNED, _CLIMBED, _SCOUTING_STEPS = 512, 4, 6
 

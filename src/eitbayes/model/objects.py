@@ -25,8 +25,8 @@ class Object(NamedTuple):
 
     def summary(self) -> dict[str, Any]:
         """Its entry in summary.json. One draw alone, the MAP, gives no probability or interval."""
-        exists, sampled = self.size > 0, len(self.size) > 1
-        centre, size = self.centre[exists], self.size[exists]
+        sampled = len(self.size) > 1
+        centre, size = self.centre[~np.isnan(self.centre[:, 0])], self.size[self.size > 0]
         entry = {
             "kind": self.kind,
             "probability": self.probability if sampled else None,

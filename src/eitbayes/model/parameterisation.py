@@ -15,11 +15,12 @@ from numpy.typing import ArrayLike
 from eitbayes.arrays import Array, Mask
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.model.box import Box
 from eitbayes.model.error_term import ErrorTerm
 from eitbayes.model.modes import Mode, climb, steps_from
 from eitbayes.model.objects import Object
 from eitbayes.model.segmentation import segment
-from eitbayes.model.starts import first_hamiltonian
+from eitbayes.model.starts import first_hamiltonian, laplace
 from eitbayes.model.unknown import FINE_STEP, Unknown
 from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.warmup import Untuned
@@ -29,7 +30,9 @@ if TYPE_CHECKING:
     from eitbayes.model.predictor import Tangent
 
 Draws = Mapping[str, Array]  # the variables of a result, each (draw, ...)
+Image = Callable[[Array], Array]  # from points (P, d) in m to a conductivity (P,)
 
+LEAST_MIMICRY = 0.4  # that of sharp objects
 COARSE_STEP = 2e-2  # of finite differences that still see a slope in a map that moves in jumps
 
 
@@ -44,8 +47,10 @@ class Parameterisation(Unknown, ABC):
     is_flexible = False
     # Whether `describe` and `field_at` give sharp objects exactly, in place of the coefficients.
     is_sharp = False
-    # Whether `log_density` is nowhere above the default one, so that rejection can draw from it.
-    only_thins = False
+    # Whether its draws are outlines, by slot, within `surroundings`.
+    has_outlines = False
+    # Whether its fit must start from a field's, by `start_near`.
+    needs_a_lead = False
     # Whether θ may come as float32, where a rough gradient will do.
     takes_single_precision = False
     # Whether no sampler but that of `make_sampler` can move through it.
@@ -73,6 +78,12 @@ class Parameterisation(Unknown, ABC):
     def pullback(self, theta: Array, sigma: Array, weights: Array) -> Array:
         """d sum(weights · σ) / dθ for each row, where σ = g(θ) and `weights` has its shape."""
         raise NotImplementedError
+
+    def exact_draws(self, count: int, rng: Generator) -> Array | None:
+        """θ (count, parameter) from `log_density`, if there is a quicker way than chains."""
+        if not self.is_standard:
+            return None
+        return Box(self.low, self.high).parameters(rng.standard_normal((count, len(self.start))))
 
     def allows(self, theta: Array) -> Mask:
         """(batch,): a constraint on θ beyond its bounds."""
@@ -104,12 +115,18 @@ class Parameterisation(Unknown, ABC):
 
     # Modes and sampling. Here θ holds all the unknowns of the posterior.
 
+    def start_near(
+        self, image: Image, posterior: "Posterior", theta: Array, budget: Budget
+    ) -> Array:
+        """A better start than θ, given the `image` that another prior found."""
+        return theta
+
     def improve_mode(
         self, posterior: "Posterior", tangent: "Tangent", thorough: bool, budget: Budget
-    ) -> tuple[Array, float]:
-        """A higher θ than the `tangent`'s, and the gain. The error levels are refitted after it."""
+    ) -> tuple[Mode, float]:
+        """A higher point than the `tangent`'s, and the gain. The levels are refitted after it."""
         step = next(steps_from(posterior, tangent.theta, tangent))
-        return step.point, step.gain
+        return Mode(step.point, step.height, settled=False), step.gain
 
     def nearest_mode(self, posterior: "Posterior", theta: Array) -> Mode:
         """The mode that lies uphill of θ."""
@@ -122,6 +139,12 @@ class Parameterisation(Unknown, ABC):
     def distinct_modes(self, modes: list[Any]) -> Sequence[Mode]:
         """Of modes that may repeat, each that matters once, highest first."""
         return modes
+
+    def log_evidence(self, posterior: "Posterior", modes: Sequence[Mode]) -> float:
+        """Laplace's approximation of the log density of the readings, for a normalised prior."""
+        gaussian = laplace(posterior, modes[0].theta)
+        top = posterior.log_density(posterior.box.position(modes[0].theta)[None])[0]
+        return top + posterior.size / 2 * np.log(2 * np.pi) + gaussian.metric.log_volume
 
     def rough_draws(self, posterior: "Posterior", mode: Mode, budget: Budget) -> list[Array]:
         """Typical θ about a mode, if the mesh's error differs much among them."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
-from eitbayes.arrays import Array, Mask
+from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
@@ -19,15 +20,34 @@ _ECHO_REACH = {2: 0.3, 3: 0.55}  # by dimension: in 3D the field is smoother
 _ECHO_SHARE = 0.25
 
 
-def background_of(values: Array) -> Array:
-    """The median of each row (draw, point), leaving out strong objects."""
+def background_of(values: Array, usual: float | None = None) -> Array:
+    """The median of each row (draw, point), leaving out strong objects.
+
+    An object may fill most of the body, so a `usual` value leads, if a tenth of it is near that.
+    """
     ordered, rows = np.sort(values, axis=1), np.arange(len(values))
     median = ordered[:, ordered.shape[1] // 2]
+    if (
+        usual
+        and np.mean((values > usual / _NOT_BACKGROUND) & (values < usual * _NOT_BACKGROUND)) > 0.1
+    ):
+        median = ordered[rows, np.minimum((ordered < usual).sum(axis=1), ordered.shape[1] - 1)]
     for _ in range(2):
         first = (ordered < median[:, None] / _NOT_BACKGROUND).sum(axis=1)
         stop = (ordered <= median[:, None] * _NOT_BACKGROUND).sum(axis=1)
         median = ordered[rows, (first + stop) // 2]
     return median
+
+
+def uphill(points: Array, height: Array) -> Indices:
+    """The peak (P,) that steepest ascent reaches from each point (P, d) of a square grid."""
+    tree = KDTree(points)
+    gaps, near = tree.query(points, 3 ** points.shape[1])
+    touching = gaps < 1.01 * np.sqrt(points.shape[1]) * gaps[:, 1].min()
+    tops = near[range(len(near)), np.where(touching, height[near], -np.inf).argmax(axis=1)]
+    while (tops[tops] != tops).any():
+        tops = tops[tops]
+    return tops
 
 
 def segment(
@@ -59,6 +79,7 @@ def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[O
     cores, count = ndimage.label(probability >= LISTED, np.ones((3,) * axes))
     if count == 0:
         return []
+    cores, count = _parted(cores, count, contrast.mean(axis=0), threshold)
     # Where a draw joins two objects, each keeps the part that is nearer to it.
     nearest = ndimage.distance_transform_edt(
         cores == 0, return_distances=False, return_indices=True
@@ -82,6 +103,22 @@ def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[O
         surest = float(probability[core].max())
         found.append(Object(kind, surest, centre.astype(float), size, blurred=True))
     return found
+
+
+def _parted(cores: Indices, count: int, height: Array, threshold: float) -> tuple[Indices, int]:
+    """Two peaks are two objects if each stands `threshold` above the saddle between them."""
+    peaks = height >= ndimage.maximum_filter(height, 3)
+    for at in zip(*np.nonzero(peaks & (cores > 0)), strict=True):
+        whole = cores == cores[at]
+        parts = ndimage.label(
+            whole & (height > height[at] - threshold), np.ones((3,) * height.ndim)
+        )[0]
+        if height[parts == parts[at]].max() <= height[at] < height[whole].max():
+            places = np.argwhere(whole)
+            tops = places[uphill(places.astype(float), height[whole])]
+            count += 1
+            cores[tuple(places[parts[tuple(tops.T)] == parts[at]].T)] = count
+    return cores, count
 
 
 def _block_centres(mask: Mask) -> Mask:

@@ -5,18 +5,21 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from eitbayes.arrays import Mask
+from eitbayes.arrays import Array, Mask
 from eitbayes.errors import InputError
 from eitbayes.geometry.basis import Basis, cell_basis, linear_basis
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.region import Region
 from eitbayes.model import factors
-from eitbayes.model.parameterisation import Parameterisation
+from eitbayes.model.parameterisation import Draws, Image, Parameterisation
+from eitbayes.model.posterior import Posterior
 from eitbayes.model.prior import Prior
 from eitbayes.priors import edges
 from eitbayes.priors.anomaly import DEFAULT_MAX_RADIUS, Anomaly
 from eitbayes.priors.coefficients import Coefficients
+from eitbayes.priors.field_scales import CONTRASTS, FIELDS, LinearField
 from eitbayes.priors.inclusions.kind import Inclusions
+from eitbayes.priors.layers import Layers, promising_counts
 from eitbayes.priors.smooth import (
     DEFAULT_CONTRAST,
     DEFAULT_LENGTH,
@@ -24,6 +27,7 @@ from eitbayes.priors.smooth import (
     UniformField,
     smooth_basis,
     smooth_field,
+    smooth_spacing,
 )
 from eitbayes.toml_table import Number, Positive, Table
 
@@ -35,18 +39,24 @@ _WIDE_RANGE, _FLAT_RANGE = 1e4, 10.0
 _FLAT_SPACING = {2: 0.25, 3: 0.5}  # of the body's width
 _SERIES_KEYS = {"kind", "length", "spacing", "region", "object_factor"}
 SERIES_NEEDS = "a series needs the smooth prior, and takes its length, spacing and region"
-_SHARP: dict[str, type[Parameterisation]] = {"anomaly": Anomaly, "inclusions": Inclusions}
+_KIND_OF_KEY = {"object_size": "inclusions", "layers": "layers"}
+_SHARP: dict[str, type[Parameterisation]] = {"anomaly": Anomaly, "layers": Layers}
 
 
-def stored_kind(description: dict[str, Any]) -> type[Parameterisation]:
-    """The class whose `field_at` reads the draws of a stored result."""
-    return _SHARP.get(description["kind"], Parameterisation)
+def stored_kind(description: dict[str, Any], draws: Draws) -> type[Parameterisation]:
+    """The class whose `field_at` reads these draws of a stored result."""
+    if "inclusion_outline" in draws:
+        return Inclusions
+    return Parameterisation if "conductivity" in draws else _SHARP[description["kind"]]
 
 
 class PriorSettings(Table):
     """Lengths are in m and conductivities in S/m. What is None follows from the data."""
 
-    kind: Literal["smooth", "edges", "inclusions", "anomaly", "uniform", "positive"] = "smooth"
+    kind: Literal[
+        "auto", "smooth", "rough", "diffuse", "edges", "layers", "inclusions", "anomaly", "uniform",
+        "positive",
+    ] = "auto"  # fmt: skip
     length: Positive | None = None
     contrast: Ratio = DEFAULT_CONTRAST
     background: Positive | None = None
@@ -55,25 +65,41 @@ class PriorSettings(Table):
     radius: tuple[Annotated[Number, Field(ge=0)], Positive] | None = None
     spacing: Positive | Literal["cells"] | None = None
     step: Positive = edges.DEFAULT_STEP
+    layers: Annotated[int, Field(ge=2, le=5)] = 2
     object_size: Positive | None = None
     anomaly_size: Positive | None = None
     object_factor: Ratio = 1.5
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_kind(cls, table: Any) -> Any:
+        """A key that is stated without a kind selects the kind that it belongs to."""
+        if not (isinstance(table, dict) and table):
+            return table
+        kinds = [kind for key, kind in _KIND_OF_KEY.items() if key in table]
+        return {"kind": kinds[0] if kinds else "smooth"} | table
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name in ("bounds", "radius"):
             if (ends := getattr(self, name)) and ends[0] >= ends[1]:
                 raise InputError(f"{name}: expected [low, high], found {list(ends)}")
-        if self.bounds and self.kind == "inclusions":
-            raise InputError("bounds do not apply to the inclusions prior")
-        if self.object_size and self.kind != "inclusions":
+        if self.bounds and self.kind in ("auto", "rough", "diffuse", "layers", "inclusions"):
+            raise InputError(f"bounds do not apply to the {self.kind} prior")
+        if self.object_size and self.kind not in ("auto", "inclusions"):
             raise InputError(f"object_size needs the inclusions prior, found {self.kind}")
-        if self.kind in ("inclusions", "anomaly", "uniform") and (self.region or self.anomaly_size):
+        whole = ("auto", "layers", "inclusions", "anomaly", "uniform")
+        if self.kind in whole and (self.region or self.anomaly_size):
             raise InputError(f"region and anomaly_size do not apply to the {self.kind} prior")
         return self
 
     def build(self, mesh: Mesh, fitted: float, relative: bool = False) -> Prior:
-        """The prior, for a body of roughly `fitted` S/m, which is also the unit if `relative`."""
+        """The prior, for a body of roughly `fitted` S/m, which is also the unit if `relative`.
+
+        Only readings can choose among the rivals of `auto`, so that gives its `lead`.
+        """
+        if self.kind == "auto":
+            return self.lead.build(mesh, fitted, relative)
         unit = fitted if relative else 1.0
         background = fitted if self.background is None else unit * self.background
         reach = _FLAT_RANGE if self.kind == "positive" else _WIDE_RANGE
@@ -85,7 +111,8 @@ class PriorSettings(Table):
                     f"prior.bounds: expected them either side of the background, which is about "
                     f"{background / unit:.3g}, found {list(self.bounds)}"
                 )
-        kind, others, settings = getattr(self, f"_{self.kind}")(mesh, background, bounds)
+        make = self._field if self.kind in FIELDS else getattr(self, f"_{self.kind}")
+        kind, others, settings = make(mesh, background, bounds)
         if self.anomaly_size:
             size = factors.AnomalySize(
                 mesh, kind.basis, background, self.anomaly_size, factor=self.object_factor
@@ -98,13 +125,44 @@ class PriorSettings(Table):
         return Prior(kind, others, {"kind": self.kind} | settings | in_units | stated)
 
     @property
+    def name(self) -> str:
+        """What tells it from its rivals, such as "smooth" or "3 layers"."""
+        return f"{self.layers} layers" if self.kind == "layers" else self.kind
+
+    @property
+    def lead(self) -> Self:
+        """What is fitted first. Under `auto` that is the smooth prior, which needs no search."""
+        return self._as("smooth") if self.kind == "auto" else self
+
+    def searched_rivals(self, mesh: Mesh, image: Image) -> list[Self]:
+        """The rivals of `auto` whose evidence only a search can tell, given a field's `image`."""
+        counts = promising_counts(mesh, image)
+        return [*(self._as("layers", layers=each) for each in counts), self._as("inclusions")]
+
+    def field_rivals(
+        self, posterior: Posterior, theta: Array, only: str | None = None
+    ) -> list[tuple[Self, float]]:
+        """The others at their best scales, each with its log evidence over that of this field."""
+        if self.kind != "auto":
+            return []
+        mesh, linear = posterior.predictor.mesh, LinearField(posterior, theta, self._known)
+        contrasts = [self.contrast] if "contrast" in self.model_fields_set else list(CONTRASTS)
+        spacing, rivals = self.spacing or smooth_spacing(mesh, self._length(mesh)), []
+        for kind in [only] if only else FIELDS:
+            correlation, shares = FIELDS[kind]
+            lengths = [self.length] if self.length else list(mesh.width * shares)
+            length, contrast, gain = linear.scales(correlation, lengths, contrasts)
+            rivals.append((self._as(kind, length=length, contrast=contrast, spacing=spacing), gain))
+        return rivals
+
+    @property
     def calibrates(self) -> bool:
         """Whether errors can be fitted under it. Total variation would call its edges errors."""
         return self.kind != "edges"
 
     def unit_field(self, mesh: Mesh, background: float) -> tuple[LogGaussianField, dict[str, Any]]:
         """Modes of unit variance, for a series that finds each frame's amplitude. Then its keys."""
-        if self.kind != "smooth" or self.model_fields_set - _SERIES_KEYS:
+        if self.lead.kind != "smooth" or self.model_fields_set - _SERIES_KEYS:
             raise InputError(SERIES_NEEDS)
         prior = self.model_copy(update={"contrast": math.e}).build(mesh, background)
         assert isinstance(prior.parameterisation, LogGaussianField)
@@ -123,16 +181,24 @@ class PriorSettings(Table):
             )
         }
 
-    def _smooth(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
+    def _as(self, kind: str, **changes: Any) -> Self:
+        unused = {} if kind == "inclusions" else {"object_size": None}
+        return self.model_copy(update={"kind": kind} | unused | changes)
+
+    def _field(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
         length = self._length(mesh)
         basis = self._basis(mesh) or smooth_basis(mesh, length)
         region, settings = self._inside(basis), {"length": length, "contrast": self.contrast}
         shape = (basis, background, length, self.contrast, self._known)
         if self.bounds is None:
-            return smooth_field(*shape, region), [factors.bounds(*bounds)], settings
+            field = smooth_field(*shape, region, FIELDS[self.kind][0])
+            return field, [factors.bounds(*bounds)], settings
         # Bounds that bind would reject nearly every proposal, so they become the sampler's box.
         boxed = Coefficients(basis, *bounds, background, region, log=True)
         return boxed, [factors.Smoothness(*shape)], settings
+
+    def _layers(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
+        return Layers(mesh, background, self._known, self.layers), [], {"layers": self.layers}
 
     def _anomaly(self, mesh: Mesh, background: float, bounds: tuple[float, float]) -> _Parts:
         radii = self.radius or (0.0, DEFAULT_MAX_RADIUS * mesh.width)

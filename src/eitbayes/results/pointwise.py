@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eitbayes.arrays import Array
+from eitbayes.geometry.basis import Basis
 from eitbayes.model.objects import INTERVAL
 from eitbayes.model.parameterisation import Draws
 
@@ -12,7 +13,11 @@ _VALUES_AT_ONCE = 1_000_000
 
 
 def summarise_points(
-    field_at: Callable[[Draws, Array], Array], draws: Draws, points: Array, factor: float
+    field_at: Callable[[Draws, Array], Array],
+    basis: Basis,
+    draws: Draws,
+    points: Array,
+    factor: float,
 ) -> dict[str, Array]:
     """Statistics (points,) of draws whose variables are each (draw, ...)."""
     background, reference = draws["background"], draws.get("reference_conductivity")
@@ -20,15 +25,20 @@ def summarise_points(
     draws = {
         name: np.asfortranarray(each) if each.ndim == 2 else each for name, each in draws.items()
     }
+    factors = draws.get("object_factor", factor)
     step = max(1, _VALUES_AT_ONCE // len(background))
     parts = []
     for start in range(0, len(points), step):
         values = field_at(draws, points[start : start + step])
+        level = background
+        if "surroundings" in draws:  # A sharp object differs from what lies around it.
+            around = basis.at(points[start : start + step]) @ draws["surroundings"].T
+            level = np.where(factors == 1, around, background)
         part = {
             "mean": values.mean(axis=1),
             "sd": values.std(axis=1, ddof=1),
-            "p_resistive": (values < background / factor).mean(axis=1),
-            "p_conductive": (values > background * factor).mean(axis=1),
+            "p_resistive": (values < level / factors).mean(axis=1),
+            "p_conductive": (values > level * factors).mean(axis=1),
         }
         if reference is not None:
             ratio = values / reference

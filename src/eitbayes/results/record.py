@@ -83,7 +83,7 @@ class Record(Stored):
         mode = {str(name): each.values[None] for name, each in self.tree["map"].data_vars.items()}
         values = {"map": self._field_at(mode, points)[:, 0]}
         if self.has_draws:
-            values |= summarise_points(self._field_at, self._pooled, points, factor)
+            values |= summarise_points(self._field_at, self.basis, self._pooled, points, factor)
             if "diagnostics" in self.tree:
                 nearest = KDTree(self.arrays("constant_data", "probes")[0]).query(points)[1]
                 values["mcse"] = (
@@ -131,7 +131,7 @@ class Record(Stored):
         return pixels.image(self._field_at(draw, pixels.points)[:, 0])
 
     def _field_at(self, draws: Draws, points: Array) -> Array:
-        return stored_kind(self.settings["prior"]).field_at(self.basis, draws, points)
+        return stored_kind(self.settings["prior"], draws).field_at(self.basis, draws, points)
 
     def _painted(self, pixels: Pixels, unconverged: bool) -> dict[str, Any]:
         return {

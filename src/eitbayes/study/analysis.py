@@ -1,9 +1,10 @@
 """The steps that every method of inference shares: screen, calibrate, and judge the fit."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from eitbayes.inference import criticism
 from eitbayes.inference.calibration import Calibrator
 from eitbayes.inference.error_budget import StatedNoise
 from eitbayes.inference.fit import Fit
+from eitbayes.inference.model_choice import Rival, weighed
 from eitbayes.inference.quantities import Quantities
 from eitbayes.inference.verdict import Verdict, judge, too_simple
 from eitbayes.model.noise import Noise
@@ -30,6 +32,7 @@ from eitbayes.study.load import load_noise
 from eitbayes.study.overload import within_range
 from eitbayes.study.region_weights import regions_on_grid
 
+Choice = Literal["all", "fields", "none"]
 _UNIFORM = PriorSettings(kind="uniform")
 _OVERLOAD_ROUNDS = 4
 
@@ -45,6 +48,7 @@ class Analysis:
     regions: tuple[Regions, Array] | None
     fit: Fit
     started: float  # by `time.monotonic`
+    rivals: Sequence[Rival] = ()  # best first, if the readings chose the prior
 
     @cached_property
     def quantities(self) -> Quantities:
@@ -60,8 +64,24 @@ class Analysis:
         background = self.calibrator.background_of(fit.reference)
         if found.units != "relative":
             background = float(self.quantities.of(fit.mode)["background"])
-        causes = fit.geometry.faults + verdict.causes + too_simple(fit, verdict, found.voltages)
+        causes = fit.geometry.faults + verdict.causes
+        causes += [] if self.rivals else too_simple(fit, verdict, found.voltages)
         return verdict._replace(causes=found.objections or causes or found.range_faults(background))
+
+    def under_its_leader(self) -> "Analysis":
+        """With all the weight on the leading rival."""
+        rivals = [x._replace(weight=float(at == 0)) for at, x in enumerate(self.rivals)]
+        return replace(self, rivals=rivals)
+
+    def following(self, lead: Fit, settings: PriorSettings, to_beat: float) -> Fit:
+        """The fit under another prior. Errors that are frozen stay so."""
+        make_prior = partial(_build, self.inspection, settings)
+        setup = self.inspection.recording.setup
+        stand_in = setup and setup.noise.estimate_with == "smooth"
+        if not (stand_in or isinstance(self.assumptions.noise, FrozenNoise)):
+            return self.calibrator.following(lead, make_prior, to_beat)
+        background = self.calibrator.background_of(lead.reference)
+        return self.calibrator.refit(lead, make_prior(lead.geometry.mesh.coarse, background))
 
     def fingerprint(self, options: dict[str, Any]) -> str:
         """Of the run. The mode and its density stand for any parts of a user's own."""
@@ -76,7 +96,7 @@ class Analysis:
         if isinstance(self.assumptions.prior, Prior):
             raise InputError("sensitivity: expected the smooth prior, found one of your own")
         background = self.calibrator.background_of(self.fit.reference)
-        variants = self.prior_settings.variants(mesh := self.fit.geometry.mesh).items()
+        variants = self.prior_settings.lead.variants(mesh := self.fit.geometry.mesh).items()
         priors = {
             name: _build(self.inspection, each, mesh.coarse, background) for name, each in variants
         }
@@ -85,9 +105,25 @@ class Analysis:
 
 def analyse(
     recording: Recording, reference: Recording | None, assumptions: Assumptions, budget: Budget,
-    anyway: bool = False,
+    anyway: bool = False, choice: Choice = "all",
 ) -> Analysis:  # fmt: skip
-    """Unless `anyway`, readings that fail the screening get a uniform body, to show the misfit."""
+    """Unless `anyway`, readings that fail the screening get a uniform body, to show the misfit.
+
+    `choice` says among which rivals of the prior `auto` the readings may choose.
+    """
+    lead = _within_range(recording, reference, assumptions, budget, anyway)
+    is_given = choice == "none" or isinstance(assumptions.prior, Prior)
+    if is_given or (lead.verdict.causes and not anyway):
+        return lead
+    rivals = weighed(lead.prior_settings, lead.fit, lead.following, search=choice == "all")
+    return replace(lead, fit=rivals[0].fit, rivals=rivals) if rivals and rivals[0].fit else lead
+
+
+def _within_range(
+    recording: Recording, reference: Recording | None, assumptions: Assumptions, budget: Budget,
+    anyway: bool,
+) -> Analysis:  # fmt: skip
+    """The first analysis or, if only that mends it, one without overloaded readings."""
     latest = first = _analysed(recording, reference, assumptions, budget, anyway)
     estimated = first.fit.errors.stated is None and not isinstance(assumptions.noise, FrozenNoise)
     # Only a field follows the other readings closely enough to show an overload.

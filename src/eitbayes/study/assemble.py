@@ -9,7 +9,7 @@ import xarray as xr
 from eitbayes.arrays import Array
 from eitbayes.errors import SamplingError
 from eitbayes.inference.criticism import narrowing, predictive_p_values
-from eitbayes.inference.estimate import Estimate, placed
+from eitbayes.inference.estimate import Estimate
 from eitbayes.inference.verdict import ERROR_CEILING
 from eitbayes.model.error_term import FIXED
 from eitbayes.model.unknown import CONDUCTIVITY, Variable
@@ -29,10 +29,9 @@ def assemble(
     sensitivity: dict[str, Array] | None = None,
 ) -> xr.DataTree:  # fmt: skip
     """`options` are those that the run was given, and include `method` and `seed`."""
-    estimate = placed(estimate, analysis.quantities, analysis.fit.geometry)
     groups = {
         "observed_data": _observed(analysis),
-        "constant_data": _constants(analysis),
+        "constant_data": _constants(analysis, estimate),
         "map": _variables(analysis, analysis.quantities.of(analysis.fit.mode), ()),
         "fit": _fit(analysis),
     }
@@ -64,10 +63,12 @@ def _variables(analysis: Analysis, values: dict[str, Array], axes: tuple[str, ..
     units = {CONDUCTIVITY: analysis.inspection.units}
     if analysis.inspection.units == "S":  # The depth is unknown.
         units["ohm m^2"] = "ohm m"
-    variables = {}
+    variables, known = {}, dict(analysis.quantities.variables)
+    for rival in analysis.rivals:
+        known |= rival.fit.posterior.kind.variables if rival.fit else {}
     for name, each in values.items():
         unnamed = Variable(tuple(f"{name}_dim_{k}" for k in range(each.ndim - len(axes))))
-        inner, unit, _ = analysis.quantities.variables.get(name, unnamed)
+        inner, unit, _ = known.get(name, unnamed)
         variables[name] = ((*axes, *inner), each, {"units": units.get(unit, unit)} if unit else {})
     return xr.Dataset(variables)
 
@@ -113,13 +114,13 @@ def _fit(analysis: Analysis) -> xr.Dataset:
     )
 
 
-def _constants(analysis: Analysis) -> xr.Dataset:
+def _constants(analysis: Analysis, estimate: Estimate) -> xr.Dataset:
     mesh, protocol = analysis.fit.geometry.mesh, analysis.inspection.recording.protocol
     prior, metres = analysis.fit.posterior.prior, {"units": "m"}
     measurement_axes = (*_READINGS, "electrode")[-protocol.measurements.ndim :]
     return xr.Dataset(
-        geometry_variables(mesh, prior.basis)
-        | prior.parameterisation.stored_constants()
+        geometry_variables(mesh, basis := estimate.basis or prior.basis)
+        | (prior.parameterisation.stored_constants() if basis is prior.basis else {})
         | {
             "currents": (("pattern", "electrode"), protocol.currents, {"units": "A"}),
             "measurements": (measurement_axes, protocol.measurements),
@@ -145,6 +146,7 @@ def _settings(analysis: Analysis, estimate: Estimate) -> dict[str, Any]:
         "setup": setup and setup.model_copy(update={"prior": analysis.prior_settings}).to_toml(),
         "repeatable": bool(setup and from_files and analysis.assumptions.fit_in_a_setup),
         "prior": analysis.fit.posterior.prior.description,
+        "log_evidence": {x.settings.name: x.log_evidence for x in analysis.rivals} or None,
         "object_factor": analysis.quantities.object_factor,
         "contacts_known": found.contacts is not None,
         "noise_levels": errors.instrument.levels,

@@ -11,7 +11,7 @@ from eitbayes.arrays import Array, finite_array, real_array
 from eitbayes.errors import InputError
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.inference.estimate import Judge
+from eitbayes.inference.estimate import Judge, completed
 from eitbayes.inference.evidence import log_evidence
 from eitbayes.inference.quantities import pooled
 from eitbayes.model.error_term import ErrorTerm
@@ -132,6 +132,8 @@ class OpenPosterior:
         with resources(silent) as mapper:
             estimate = Judge(analysis.fit, analysis.quantities, mapper).estimate(draws)
             estimate = replace(estimate, sampler={"name": "your own", "solves": self.solves})
+            estimate = completed(estimate, analysis.fit, analysis.quantities)
+            analysis = analysis.under_its_leader()
             options = {"method": "mcmc", "seed": 0, "repeatable": False}
             return Result(assemble(analysis, estimate, options), self.noise)
 

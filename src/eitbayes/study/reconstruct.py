@@ -12,12 +12,14 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.inference.estimate import (
     Estimate,
+    completed,
     improved_by,
     laplace_estimate,
     map_estimate,
     sampled_estimate,
 )
 from eitbayes.inference.fit import Fit
+from eitbayes.inference.mixture import mixed
 from eitbayes.inference.samplers import chosen_sampler
 from eitbayes.inference.unregularised import least_squares, maximum_likelihood
 from eitbayes.model.error_term import ErrorTerm
@@ -29,7 +31,7 @@ from eitbayes.parallel.checkpoint import open_store
 from eitbayes.parallel.resources import resources
 from eitbayes.parallel.workers import Scheduler
 from eitbayes.progress import Progress, Status, silent
-from eitbayes.study.analysis import Analysis, analyse
+from eitbayes.study.analysis import Analysis, Choice, analyse
 from eitbayes.study.assemble import assemble
 from eitbayes.study.assumptions import Assumptions, FrozenNoise, NoiseLike, PriorLike
 from eitbayes.study.calibrate import CalibrationLike, as_calibration
@@ -109,7 +111,9 @@ def reconstruct(
     with resources(progress, scheduler) as mapper:
         progress(Status("Fitting"))
         budget = Budget(seed, chains, draws, max_time, mapper, progress)
-        analysis = analyse(recording, empty, assumptions, budget, anyway)
+        analysis = analyse(recording, empty, assumptions, budget, anyway, _choice(options))
+        if options.method != "mcmc":
+            analysis = analysis.under_its_leader()
         run = analysis.fingerprint(options.model_dump(exclude={"max_time"}))
         budget = replace(budget, store=open_store(checkpoint, run))
         stated = options.model_dump() | {"fingerprint": run}
@@ -130,14 +134,36 @@ def _infer(
     """The fit whose mode is reported, and what the method gives."""
     fit, quantities = analysis.fit, analysis.quantities
     if options.method == "mcmc":
-        sampler = chosen_sampler(fit.posterior, options.sampler)
-        estimate = sampled_estimate(fit, quantities, sampler, budget)
+        shares = [each for each in analysis.rivals if each.weight > 0]
+        analyses = [replace(analysis, fit=each.fit) for each in shares if each.fit] or [analysis]
+        stores = [budget.store, *(budget.store.within(x.settings.name) for x in shares[1:])]
+        parts = [
+            _sampled(each, options, replace(budget, store=store))
+            for each, store in zip(analyses, stores, strict=True)
+        ]
+        estimate = mixed(
+            parts, [each.quantities for each in analyses], [each.weight for each in shares]
+        )
         return fit if estimate.theta is None else improved_by(fit, estimate.theta), estimate
     if options.method == "laplace":
         rng = np.random.default_rng(options.seed)
-        return fit, laplace_estimate(fit, quantities, rng, options.draws or _LAPLACE_DRAWS)
+        estimate = laplace_estimate(fit, quantities, rng, options.draws or _LAPLACE_DRAWS)
+        return fit, completed(estimate, fit, quantities)
     if options.method == "ml":
         fit = maximum_likelihood(analysis.calibrator, fit)
     elif options.method == "least-squares":
         fit = least_squares(analysis.calibrator, fit, weights, penalty)
     return fit, map_estimate(fit, replace(analysis, fit=fit).quantities)
+
+
+def _sampled(analysis: Analysis, options: Options, budget: Budget) -> Estimate:
+    fit, quantities = analysis.fit, analysis.quantities
+    sampler = chosen_sampler(fit.posterior, options.sampler)
+    return completed(sampled_estimate(fit, quantities, sampler, budget), fit, quantities)
+
+
+def _choice(options: Options) -> Choice:
+    """Least squares and the sensitivity are of one stated field, and only hmc can count objects."""
+    if options.sensitivity or options.method in ("ml", "least-squares"):
+        return "none"
+    return "all" if options.sampler in (None, "hmc") else "fields"

@@ -54,6 +54,7 @@ def summarise(
         "readings_down_weighted": len(analysis.fit.errors.instrument.wild),
         "units": analysis.inspection.units,
         "warnings": _warnings(analysis, estimate, method, checks),
+        "prior": _priors(analysis),
         "rig": _rig(analysis),
         "fraction_rule": regions and regions.described,
         "regions": _regions(regions.names, draws, bool(estimate.values))
@@ -62,6 +63,11 @@ def summarise(
         "objects": [each.summary() | withheld for each in estimate.objects if answered],
         **(analysis.quantities.kind.summary_entries(draws, not withheld) if answered else {}),
     }
+
+
+def _priors(analysis: Analysis) -> dict[str, float]:
+    weights = {each.settings.name: each.weight for each in analysis.rivals}
+    return weights or {analysis.fit.posterior.prior.description["kind"]: 1.0}  # type: ignore[return-value]
 
 
 def _rig(analysis: Analysis) -> dict[str, Any]:

@@ -12,18 +12,25 @@ import math
 from functools import cache
 
 import numpy as np
+from scipy.special import ndtri
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.compiled import compiled, inlined, vectorised
 
 ORDERS = 8  # of b, from the second on
 TERMS = 20  # of the series: the centre, the radius, then the e_n
-# An object's standard normal parameters: two of place, size, contrast, bays, two for each order.
+# An object's standard normal parameters: two of place, size, contrast, bays, two for each order,
+# and one that says whether it is hollow.
 SIZE, CONTRAST, BAYS, SHAPE = 2, 3, 4, 5
-PARAMETERS = SHAPE + 2 * ORDERS
+HOLLOW = SHAPE + 2 * ORDERS
+PARAMETERS = HOLLOW + 1
 DESCRIBED = 2 * TERMS + 2
 
-LOG_CONTRASTS = (0.35, 6.9)  # from a ratio of 1.4 to one of 1000
+LOG_CONTRASTS = (0.095, 6.9)  # from a ratio of 1.1 to one of 1000
+# About half of all objects are solid, like plastic and metal, and half weak, like agar. One that
+# the readings hardly see is more likely weak than tiny. So a Gaussian grade has this mean, and
+# these weights of the parameters for contrast and for size.
+_GRADE = (0.75, 0.9, 0.45)
 # The scale of b_k where all lower orders are zero. Round objects are common, so higher orders
 # inherit their scale from the lower ones, and a stretch gives each order heavy tails.
 _LEAST_SCALES = np.array([0.13, 0.095, 0.1, 0.05, 0.035, 0.025, 0.02, 0.016])
@@ -63,11 +70,16 @@ def smoothing(points: int) -> Array:
 @inlined
 def log_contrast(parameters: Array, coupling: float) -> float:
     """The log of the ratio between an object's conductivity and the background's, unsigned."""
-    # About half of all objects are solid, like plastic and metal, and half weak, like agar.
-    # One that the readings hardly see is more likely weak than tiny.
     low, high = LOG_CONTRASTS
-    grade = 0.45 + 0.9 * parameters[CONTRAST] + 0.45 * coupling * parameters[SIZE]
+    grade = _GRADE[0] + _GRADE[1] * parameters[CONTRAST] + _GRADE[2] * coupling * parameters[SIZE]
     return low * (high / low) ** ((1 + math.erf(grade / math.sqrt(2))) / 2)
+
+
+def contrast_parameter(wanted: float, size: float, coupling: float) -> float:
+    """The inverse of `log_contrast`, short of its very ends."""
+    low, high = np.log(LOG_CONTRASTS)
+    grade = ndtri(np.clip((np.log(wanted) - low) / (high - low), 0.1, 0.9))
+    return (grade - _GRADE[0] - _GRADE[2] * coupling * size) / _GRADE[1]
 
 
 @inlined
@@ -95,11 +107,9 @@ def _turning(parameters: Array, turning: Array) -> float:
     return slender
 
 
-@vectorised
-def _series(parameters: Array, settings: Array, scratch: Array, out: Array) -> None:
-    half_width, radius, spread, coupling = settings
-    turning, terms = scratch[0], scratch[1]
-    slender = _turning(parameters, turning)
+@inlined
+def _expand(turning: Array, terms: Array) -> float:
+    """Set the e_n from the k b_k, and give the share of the circle's area that is lost."""
     terms[0], terms[1], lost = 1.0, 0.0, 0.0
     for n in range(2, TERMS):
         total = 0j
@@ -107,25 +117,39 @@ def _series(parameters: Array, settings: Array, scratch: Array, out: Array) -> N
             total += turning[k] * terms[n - k]
         terms[n] = total * (1.0 / n)
         lost += (terms[n].real ** 2 + terms[n].imag ** 2) / (n - 1)
-    # The size parameter sets the strength, which is what the readings see best.
-    contrast = log_contrast(parameters, coupling)
-    polarisability, lost = math.tanh(contrast / 2), 0.85 * math.tanh(lost / 0.85)
+    return lost
+
+
+@inlined
+def _radius(parameters: Array, settings: Array, lost: float) -> float:
+    """The size parameter sets the strength, which is what the readings see best."""
+    _, typical, spread, coupling = settings
+    polarisability = math.tanh(log_contrast(parameters, coupling) / 2)
+    lost = 0.85 * math.tanh(lost / 0.85)
     strength = polarisability * (1 - lost) / (1 - polarisability**2 * lost)
-    radius *= math.exp(spread * parameters[SIZE]) / math.sqrt(
-        coupling * strength + (1 - coupling) * (1 - lost)
-    )
+    share = coupling * strength + (1 - coupling) * (1 - lost)
+    return typical * math.exp(spread * parameters[SIZE]) / math.sqrt(share)
+
+
+@inlined
+def _bay_depth(parameters: Array, slender: float) -> float:
+    """A slender object has no room for bays. Most objects are convex, so most bays are shallow."""
+    share = (1 + math.erf(parameters[BAYS] / math.sqrt(2))) / 2
+    return _DEEPEST * (1 - slender**2) ** 4 * share**3
+
+
+@vectorised
+def _series(parameters: Array, settings: Array, scratch: Array, out: Array) -> None:
+    slender, terms = _turning(parameters, scratch[0]), scratch[1]
+    radius = _radius(parameters, settings, _expand(scratch[0], terms))
     for axis in range(2):
-        out[axis] = half_width * math.erf(parameters[axis] / math.sqrt(2))
+        out[axis] = settings[0] * math.erf(parameters[axis] / math.sqrt(2))
     out[2], out[3] = radius, 0.0
     for n in range(2, TERMS):
-        out[2 * n], out[2 * n + 1] = (
-            terms[n].real * radius / (1 - n),
-            terms[n].imag * radius / (1 - n),
-        )
-    room = (1 - slender**2) ** 4  # A slender object has none for bays.
-    # Most objects are convex, so most bays are shallow.
-    out[2 * TERMS] = _DEEPEST * room * ((1 + math.erf(parameters[BAYS] / math.sqrt(2))) / 2) ** 3
-    out[2 * TERMS + 1] = contrast
+        scale = radius / (1 - n)
+        out[2 * n], out[2 * n + 1] = terms[n].real * scale, terms[n].imag * scale
+    out[2 * TERMS] = _bay_depth(parameters, slender)
+    out[2 * TERMS + 1] = log_contrast(parameters, settings[3])
 
 
 @compiled
@@ -140,18 +164,44 @@ def series(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
 
 
 @compiled
-def series_slopes(objects: Array, settings: Array, scratch: Array, out: Array) -> None:
-    """The derivatives of `series`, in out (objects, PARAMETERS + 1, DESCRIBED) but its last row."""
+def series_reverse(
+    objects: Array, settings: Array, scratch: Array, by_described: Array, out: Array
+) -> None:
+    """From a gradient by what `series` gives, set that by the parameters. `scratch` is (4, TERMS).
+
+    The derivative of e_n by b_k is e_(n−k). The cheap steps before that are differenced.
+    """
+    turning, terms, by_turning, moved = scratch[0], scratch[1], scratch[2], scratch[3]
     for index in range(len(objects)):
-        parameters, base = objects[index], out[index, PARAMETERS]
-        _series(parameters, settings, scratch, base)
-        for parameter in range(PARAMETERS):
-            value, slopes = parameters[parameter], out[index, parameter]
-            parameters[parameter] = value + _STEP
-            _series(parameters, settings, scratch, slopes)
-            parameters[parameter] = value
-            for term in range(len(base)):
-                slopes[term] = (slopes[term] - base[term]) * (1 / _STEP)
+        parameters, seeds = objects[index], by_described[index]
+        slender = _turning(parameters, turning)
+        lost = _expand(turning, terms)
+        radius, by_radius = _radius(parameters, settings, lost), seeds[2]
+        for n in range(2, TERMS):
+            by_radius += (seeds[2 * n] * terms[n].real + seeds[2 * n + 1] * terms[n].imag) / (1 - n)
+        by_lost = by_radius * (_radius(parameters, settings, lost + _STEP) - radius) / _STEP
+        for k in range(2, ORDERS + 2):
+            by_turning[k] = 0
+            for n in range(k, TERMS):
+                by_term = complex(seeds[2 * n], seeds[2 * n + 1]) * radius - 2 * by_lost * terms[n]
+                by_turning[k] += by_term * terms[n - k].conjugate() * (1 / (k * (1 - n)))
+        depth, contrast = _bay_depth(parameters, slender), log_contrast(parameters, settings[3])
+        for at in range(2, HOLLOW):
+            value, change, now = parameters[at], 0.0, slender
+            parameters[at] = value + _STEP
+            if at < BAYS:
+                change = by_radius * (_radius(parameters, settings, lost) - radius)
+                change += seeds[-1] * (log_contrast(parameters, settings[3]) - contrast)
+            elif at >= SHAPE:
+                now = _turning(parameters, moved)
+                for k in range(2, ORDERS + 2):
+                    change += (by_turning[k].conjugate() * (moved[k] - turning[k])).real
+            if BAYS <= at < SHAPE + 2:
+                change += seeds[-2] * (_bay_depth(parameters, now) - depth)
+            parameters[at], out[index, at] = value, change / _STEP
+        for axis in range(2):
+            density = math.sqrt(2 / math.pi) * math.exp(-(parameters[axis] ** 2) / 2)
+            out[index, axis] = seeds[axis] * settings[0] * density
 
 
 @inlined
@@ -165,7 +215,7 @@ def _bay(speed: float) -> tuple[float, float]:
 
 
 @compiled
-def hollow(described: Array, traced: Array, moves: Array) -> None:
+def deepen(described: Array, traced: Array, moves: Array) -> None:
     """The `moves` (objects, 2, points) that deepen the bays of outlines traced in series' units."""
     count = traced.shape[2]
     for index in range(len(traced)):
@@ -177,7 +227,7 @@ def hollow(described: Array, traced: Array, moves: Array) -> None:
 
 
 @compiled
-def hollow_reverse(
+def deepen_reverse(
     described: Array, traced: Array, by_moves: Array, by_traced: Array, by_described: Array
 ) -> None:
     """From a gradient by the moves, add those by the tangents, the radius and the depth."""
@@ -308,17 +358,36 @@ def blend_reverse(
 
 
 @compiled
+def find_hosts(outlines: Array, rows: Indices, radii: Array, hosts: Indices) -> None:
+    """Set each object's host: a larger one that holds its middle, or else −1."""
+    first = 0
+    for index in range(len(outlines)):
+        first = first if rows[first] == rows[index] else index
+        hosts[index], x, y = -1, 0.0, 0.0
+        for point in range(outlines.shape[2]):
+            x, y = x + outlines[index, 0, point], y + outlines[index, 1, point]
+        x, y = x / outlines.shape[2], y / outlines.shape[2]
+        for other in range(first, len(outlines)):
+            if rows[other] != rows[index]:
+                break
+            if radii[other] > radii[index] and enclosed(outlines[other], x, y) > 0.5:
+                hosts[index] = other
+
+
+@compiled
 def crowd(
-    outlines: Array, rows: Array, wall: Array, slack: float, excess: Array, by_outlines: Array,
-    by_wall: Array,
+    outlines: Array, rows: Indices, hosts: Indices, wall: Array, slack: float, excess: Array,
+    by_outlines: Array, by_wall: Array,
 ) -> None:  # fmt: skip
     """How far every other point of each outline is from lying half in matter and half in liquid.
 
-    Matter is the objects of its row, and all beyond the `wall`. What passes the `slack` goes
-    into `excess` (outline, points / 2): it means an overlap, or an outline that crosses itself.
-    The gradient of half its sum of squares is added to `by_outlines` and `by_wall`.
+    Matter is the objects of its row, and all beyond the `wall` or beyond its host. What passes the
+    `slack` goes into `excess` (outline, points / 2): it means an overlap, or an outline that
+    crosses itself. The gradient of half its sum of squares is added to `by_outlines` and `by_wall`.
     """
+    first = 0
     for index in range(len(outlines)):
+        first, host = first if rows[first] == rows[index] else index, hosts[index]
         left, right, bottom, top = _box(outlines[index])
         neighbours, near_wall = (
             0,
@@ -327,9 +396,6 @@ def crowd(
         for point in range(wall.shape[1]):
             x, y = wall[0, point], wall[1, point]
             near_wall |= (left < x) & (x < right) & (bottom < y) & (y < top)
-        first = index
-        while first > 0 and rows[first - 1] == rows[index]:
-            first -= 1
         for other in range(first, len(outlines)):
             if rows[other] != rows[index]:
                 break
@@ -339,11 +405,10 @@ def crowd(
         for point in range(excess.shape[1]):
             x, y = outlines[index, 0, 2 * point], outlines[index, 1, 2 * point]
             matter = 0.5 - enclosed(wall, x, y) if near_wall else -0.5
+            matter += _GAP_WEIGHT * (host >= 0)
             for other in range(first, first + 32):
                 if neighbours >> (other - first) & 1:
-                    matter += (1 if other == index else _GAP_WEIGHT) * enclosed(
-                        outlines[other], x, y
-                    )
+                    matter += _weight(index, other, host) * enclosed(outlines[other], x, y)
             over = excess[index, point] = max(matter - slack, 0.0) + _WHISKER_WEIGHT * min(
                 matter + slack, 0.0
             )
@@ -355,8 +420,13 @@ def crowd(
                 by_x, by_y = enclosed_reverse(wall, x, y, -over, by_wall)
             for other in range(first, first + 32):
                 if neighbours >> (other - first) & 1:
-                    seed = (1 if other == index else _GAP_WEIGHT) * over
+                    seed = _weight(index, other, host) * over
                     pulls = enclosed_reverse(outlines[other], x, y, seed, by_outlines[other])
                     by_x, by_y = by_x + pulls[0], by_y + pulls[1]
             by_outlines[index, 0, 2 * point] += by_x
             by_outlines[index, 1, 2 * point] += by_y
+
+
+@inlined
+def _weight(index: int, other: int, host: int) -> float:
+    return 1.0 if other == index else -_GAP_WEIGHT if other == host else _GAP_WEIGHT

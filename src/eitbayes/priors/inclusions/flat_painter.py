@@ -3,17 +3,19 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from eitbayes.arrays import Array
+from eitbayes.arrays import Array, Indices
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.priors.inclusions import conformal
-from eitbayes.priors.inclusions.conformal import DESCRIBED, PARAMETERS, TERMS
+from eitbayes.priors.inclusions.conformal import DESCRIBED, TERMS
 from eitbayes.priors.inclusions.painter import Occupants, Painter, Scene
 
 POINTS = 64  # on an outline
 _BLUR = 0.85  # of the larger cells' width
 # Objects keep apart, and within the wall, to about this share of half the body's width.
 _CLEARANCE, _SLACK, _STIFFNESS = 0.08, 0.35, 2.0
+_NESTED = np.sqrt(2 * np.log(20))  # An object is a twentieth as likely within another as beside it.
 
 
 class FlatPainter(Painter):
@@ -68,12 +70,15 @@ class FlatScene(Scene):
         self._painter, self.objects = painter, objects
         self._described = np.empty((len(objects.parameters), DESCRIBED))
         conformal.series(
-            objects.parameters, painter.settings, np.empty((2, TERMS), complex), self._described
+            np.ascontiguousarray(objects.parameters),
+            painter.settings,
+            np.empty((2, TERMS), complex),
+            self._described,
         )
         self.log_contrasts = objects.kind * self._described[:, -1]
         self._plain = (self._described[:, :-2] @ painter.waves).reshape(-1, 4, painter.points)
         moves = np.empty((len(self._plain), 2, painter.points))
-        conformal.hollow(self._described, self._plain, moves)
+        conformal.deepen(self._described, self._plain, moves)
         even = (moves.reshape(-1, painter.points) @ painter.smoothing).reshape(
             -1, 2, 2, painter.points
         )
@@ -81,12 +86,29 @@ class FlatScene(Scene):
         # Worked out when first needed. Before Python 3.12, `cached_property` makes threads queue.
         self._painted: tuple[Array, Array, Array] | None = None
         self._crowded: tuple[Array, Array] | None = None
-        self._slopes: Array | None = None
 
     @property
     def outlines(self) -> Array:
         """(object, points, 2) in m."""
         return self._painter.centre + self._painter.unit * self._traced[:, :2].swapaxes(1, 2)
+
+    @property
+    def hosts(self) -> Indices:
+        """An object may lie wholly within another."""
+        hosts, radii = np.empty(len(self._traced), int), self._described[:, 2].copy()
+        conformal.find_hosts(self._traced / _CLEARANCE, self.objects.row, radii, hosts)
+        return hosts
+
+    @property
+    def clipped_outlines(self) -> Array:
+        """The points of an object on the wall that lie beyond it are moved onto it."""
+        outlines, mesh, pressed = self.outlines, self._painter.mesh, self.crowding.any(axis=1)
+        middles = mesh.nodes[mesh.boundary].mean(axis=1)
+        facet = KDTree(middles).query(points := outlines[pressed])[1]
+        normals = mesh.boundary_normals[facet]
+        beyond = np.maximum(np.vecdot(points - middles[facet], normals), 0.0)
+        outlines[pressed] = points - beyond[..., None] * normals
+        return outlines
 
     def conductivity(self, background: Array) -> Array:
         """(batch, cell), in backgrounds (batch,)."""
@@ -134,23 +156,21 @@ class FlatScene(Scene):
         if self._crowded is None:
             traced, wall = self._traced / _CLEARANCE, self._painter.wall
             excess, by_traced = np.empty((len(traced), POINTS // 2)), np.zeros_like(traced)
-            conformal.crowd(traced, self.objects.row, wall, _SLACK, excess, by_traced, wall.copy())
-            self._crowded = _STIFFNESS * excess, by_traced
+            conformal.crowd(
+                traced, self.objects.row, hosts := self.hosts, wall, _SLACK, excess, by_traced, wall.copy()
+            )
+            self._crowded = np.column_stack([_STIFFNESS * excess, _NESTED * (hosts >= 0)]), by_traced
         return self._crowded
 
     def _by_parameters(self, by_traced: Array, by_contrast: Array | float) -> Array:
         painter, by_described = self._painter, np.zeros_like(self._described)
-        if self._slopes is None:
-            slopes = np.empty((len(by_traced), PARAMETERS + 1, DESCRIBED))
-            scratch = np.empty((2, TERMS), complex)
-            conformal.series_slopes(
-                self.objects.parameters.copy(), painter.settings, scratch, slopes
-            )
-            self._slopes = slopes[:, :-1]
         by_moves: Array = by_traced.reshape(-1, 2, 2, painter.points).swapaxes(1, 2)
         by_moves = by_moves.reshape(-1, 2 * painter.points) @ painter.smoothing.T
         by_moves = by_moves.reshape(-1, 2, painter.points)
-        conformal.hollow_reverse(self._described, self._plain, by_moves, by_traced, by_described)
+        conformal.deepen_reverse(self._described, self._plain, by_moves, by_traced, by_described)
         by_described[:, :-2] += by_traced.reshape(-1, 4 * painter.points) @ painter.waves.T
         by_described[:, -1] = by_contrast
-        return (self._slopes @ by_described[..., None])[..., 0]
+        parameters, scratch = self.objects.parameters.copy(), np.empty((4, TERMS), complex)
+        gradient = np.zeros_like(parameters)
+        conformal.series_reverse(parameters, painter.settings, scratch, by_described, gradient)
+        return gradient

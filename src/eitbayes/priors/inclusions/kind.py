@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import logsumexp
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.outlines import covered, moments
 from eitbayes.model.objects import KINDS, Object
-from eitbayes.model.parameterisation import Draws
+from eitbayes.model.parameterisation import LEAST_MIMICRY, Draws, Image
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Tangent
 from eitbayes.model.unknown import CONDUCTIVITY, Variable
@@ -24,7 +25,7 @@ from eitbayes.priors.inclusions.search import Search, distinct
 from eitbayes.priors.inclusions.slots import Slots
 from eitbayes.priors.inclusions.tuning import first_kernel
 
-_STEPS, _ROUGH_DRAWS = 40, 24
+_STEPS, _ROUGH_DRAWS = 40, 12
 
 
 class Inclusions(Slots):
@@ -32,18 +33,24 @@ class Inclusions(Slots):
 
     variables: Mapping[str, Variable] = {
         "inclusion_outline": Variable(("slot", "vertex", "axis"), "m", monitored=False),
+        "inclusion_hollow": Variable(("slot",), "1", monitored=False),
+        "surroundings": Variable(("coefficient",), CONDUCTIVITY, monitored=False),
         "inclusion_conductivity": Variable(("slot",), CONDUCTIVITY, monitored=False),
     }
-    is_flexible = needs_own_sampler = True
-    mimicry, rounds_per_correction, evidence_tolerance = 0.4, 1, 3.0
+    is_flexible = has_outlines = needs_a_lead = needs_own_sampler = True
+    mimicry, rounds_per_correction, evidence_tolerance = LEAST_MIMICRY, 1, 3.0
+
+    def start_near(self, image: Image, posterior: Posterior, theta: Array, budget: Budget) -> Array:
+        """The best layout of discs at the image's peaks."""
+        return self._search.from_peaks(posterior, theta, image, budget.mapper).theta
 
     def improve_mode(
         self, posterior: Posterior, tangent: Tangent, thorough: bool, budget: Budget
-    ) -> tuple[Array, float]:
+    ) -> tuple[Layout, float]:
         """The top of this layout or, if `thorough`, of a better one. Only that counts as a gain."""
         layout = self.nearest_mode(posterior, tangent.theta)
         better = self._search.improve(posterior, layout, budget.mapper) if thorough else layout
-        return better.theta, 0.0 if same(better, layout) else np.inf
+        return better, 0.0 if same(better, layout) else np.inf
 
     def nearest_mode(self, posterior: Posterior, theta: Array) -> Layout:
         """The top of θ's layout."""
@@ -56,6 +63,10 @@ class Inclusions(Slots):
     def distinct_modes(self, modes: list[Layout]) -> list[Layout]:
         """Each layout once."""
         return distinct([], modes)
+
+    def log_evidence(self, posterior: Posterior, modes: Sequence[Any]) -> float:
+        """The sum over the layouts."""
+        return logsumexp([each.height for each in modes])
 
     def rough_draws(self, posterior: Posterior, mode: Any, budget: Budget) -> list[Array]:
         """By randomised maximum likelihood."""
@@ -74,10 +85,21 @@ class Inclusions(Slots):
     @staticmethod
     def field_at(basis: Basis, draws: Draws, points: Array) -> Array:
         """The conductivity (point, draw), with sharp edges."""
-        values = np.repeat(draws["background"][:, None], len(points), axis=1)
-        inside = covered(draws["inclusion_outline"], points)
-        for slot, conductivity in enumerate(draws["inclusion_conductivity"].T):
-            np.copyto(values, conductivity[:, None], where=inside[:, slot])
+        if "surroundings" in draws:
+            values = np.ascontiguousarray((basis.at(points) @ draws["surroundings"].T).T)
+        else:
+            values = np.repeat(draws["background"][:, None], len(points), axis=1)
+        outlines, rows = draws["inclusion_outline"], np.arange(len(values))
+        inside = covered(outlines, points)
+        if "inclusion_hollow" in draws:
+            scales = draws["inclusion_hollow"][hollow := draws["inclusion_hollow"] > 0]
+            middles = outlines[hollow].mean(axis=1, keepdims=True)
+            inner = middles + scales[:, None, None] * (outlines[hollow] - middles)
+            inside[hollow] &= ~covered(inner.astype(outlines.dtype), points)
+        # Larger objects come first, since they may hold smaller ones.
+        for slot in np.argsort(-np.ptp(outlines[..., 0], axis=-1), axis=1).T:
+            conductivity = draws["inclusion_conductivity"][rows, slot, None]
+            np.copyto(values, conductivity, where=inside[rows, slot])
         return np.ascontiguousarray(values.T)
 
     @staticmethod

@@ -30,6 +30,16 @@ class Scene(ABC):
         """(object, point, d) in m."""
 
     @property
+    def clipped_outlines(self) -> Array:
+        """The same without any parts beyond the wall, if they can be told so."""
+        return self.outlines
+
+    @property
+    def hosts(self) -> Indices:
+        """(object,): the index of the object that holds it, or −1. Their contrasts multiply."""
+        return np.full(len(self.objects.row), -1)
+
+    @property
     @abstractmethod
     def crowding(self) -> Array:
         """Residuals (object, ...) that are zero unless objects overlap or leave the body."""

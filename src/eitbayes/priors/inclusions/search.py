@@ -11,8 +11,11 @@ from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.grid import Grid
+from eitbayes.geometry.outlines import moments
 from eitbayes.geometry.polygon import ball, ball_radius
 from eitbayes.linalg.dense import whitener
+from eitbayes.model.modes import FAR_HIGHER
+from eitbayes.model.parameterisation import Image
 from eitbayes.model.posterior import Posterior
 from eitbayes.montecarlo.blocks import Mapper
 from eitbayes.priors.inclusions.conformal import CONTRAST, SHAPE
@@ -24,12 +27,14 @@ from eitbayes.priors.inclusions.layout import (
     settle,
     with_objects,
 )
+from eitbayes.priors.inclusions.peaks import peaks
 from eitbayes.priors.inclusions.slots import SLOT, SLOTS, Slots
 
-NEGLIGIBLE = 12.0  # log evidence below the best
-_STEPS, _EXPANDED = 25, 5
+NEGLIGIBLE, _PROMISING = 10.0, 3.0  # log evidence below the best
+_STEPS, _EXPANDED, _PEAKS_AT_ONCE = 25, 5, 2
 _PLACES_ACROSS = (17, 10)
-_RADII = (0.03, 0.2)  # of a new object, as shares of the body's width
+_RADII = (0.008, 0.2)  # of a new object, as shares of the body's width
+_BLURRED = 2.0  # times the log contrast of a blurred image
 _WILD = 16.0  # the squared length of a shape's parameters
 _LEAST_PROMISE = 3.0  # the log likelihood that a new object must seem to gain
 
@@ -51,6 +56,22 @@ class Search:
         patches = near @ (mesh.measures(mesh.cells) / mesh.depth)
         self._patches = sparse.diags_array(1 / np.maximum(patches, np.finfo(float).tiny)) @ near
 
+    def from_peaks(
+        self, posterior: Posterior, theta: Array, image: Image, mapper: Mapper
+    ) -> Layout:
+        """The best of the layouts with a disc at each of the image's highest one, two, … peaks."""
+        found = peaks(self._inclusions.mesh, image)[:SLOTS]
+        discs = [self._inclusions.graded_disc(*each[:3], _BLURRED * each[3]) for each in found]
+        best = settle(posterior, with_objects(theta, []), _STEPS)
+        for first in range(1, len(discs) + 1, _PEAKS_AT_ONCE):
+            counts = range(first, min(first + _PEAKS_AT_ONCE, len(discs) + 1))
+            starts = [with_objects(best.theta, discs[:count]) for count in counts]
+            found_now = _settled(posterior, mapper, starts, best.height)
+            if (top := max(found_now, key=lambda each: each.height)).height < best.height:
+                break
+            best = top
+        return best
+
     def improve(self, posterior: Posterior, layout: Layout, mapper: Mapper) -> Layout:
         """A better neighbour of `layout` or, if there is none, itself."""
         for starts in (partial(self._births, posterior, count=2), self._reshaped, self._deaths):
@@ -64,9 +85,11 @@ class Search:
         self, posterior: Posterior, layout: Layout, rng: Generator, mapper: Mapper
     ) -> list[Layout]:
         """All the layouts that matter, best first, from the neighbours of the best ones."""
-        known, expanded = [layout], set[Layout]()
+        known, expanded, first = [layout], set[Layout](), layout.height
         for _ in range(_EXPANDED):
-            if not (waiting := [each for each in known if each not in expanded]):
+            floor = known[0].height - _PROMISING
+            waiting = [each for each in known if each not in expanded and each.height > floor]
+            if not waiting or known[0].height > first + FAR_HIGHER:
                 break
             expanded.add(layout := waiting[0])
             starts = [
@@ -123,6 +146,9 @@ class Search:
                 yield _replaced(
                     layout, [index], [self._inclusions.mirrored(occupied(layout.theta)[index])]
                 )
+            if len(sites) < SLOTS and self._axes == 2:
+                core = disc(-kind, centre, 0.4 * min(radius, reach := _reach(outlines[index])), 1.0)
+                yield _replaced(layout, [index], [disc(kind, centre, 0.8 * reach, 0.5), core])
             if len(sites) < SLOTS:
                 along = np.linalg.svd(outlines[index] - centre, full_matrices=False)[2][0]
                 reach = max(0.6 * np.abs((outlines[index] - centre) @ along).max(), 0.85 * radius)
@@ -153,6 +179,10 @@ def distinct(known: list[Layout], found: list[Layout]) -> list[Layout]:
         if not any(same(layout, each) for each in kept):
             kept.append(layout)
     return [each for each in kept if each.height > kept[0].height - NEGLIGIBLE]
+
+
+def _reach(outline: Array) -> float:
+    return ball_radius(abs(moments(outline)[0]), outline.shape[1])
 
 
 def _replaced(layout: Layout, gone: list[int], new: list[Array]) -> Array:

@@ -5,42 +5,59 @@ from copy import copy
 from functools import lru_cache
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from numpy.random import Generator
 from scipy.special import erfinv, gammaln, ndtr, ndtri
 
 from eitbayes.arrays import Array, Indices
+from eitbayes.errors import InputError
 from eitbayes.geometry.basis import cell_basis
-from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
+from eitbayes.geometry.outlines import moments
 from eitbayes.geometry.polygon import ball, ball_radius
 from eitbayes.model.error_term import ErrorTerm, Level, Linearisation, ResistanceError
 from eitbayes.model.factors import LEVEL_SPREAD
 from eitbayes.model.parameterisation import Parameterisation
-from eitbayes.priors.inclusions.conformal import CONTRAST, PARAMETERS, SIZE
+from eitbayes.priors.inclusions.background import UnevenBackground, patches
+from eitbayes.priors.inclusions.conformal import (
+    CONTRAST,
+    HOLLOW,
+    PARAMETERS,
+    SIZE,
+    contrast_parameter,
+)
 from eitbayes.priors.inclusions.flat_painter import FlatPainter
 from eitbayes.priors.inclusions.painter import Occupants, Painter, Scene
 from eitbayes.priors.inclusions.solid_painter import ODD_IN_Z, SolidPainter
 
-SLOTS = 8
+SLOTS = 16
 SLOT = 1 + PARAMETERS
 PRESENT = 2.0  # the size of a slot's first parameter, where it holds an object
-_OCCUPIED = 0.15  # the prior probability of that
+_OCCUPIED = 0.1  # the share of standard normal values that mean so
 _THRESHOLD = -ndtri(_OCCUPIED / 2)
+_COUNTS = np.arange(SLOTS + 1)
+# Before overlaps are ruled out, the number of objects is Poisson with a mean that is unsure.
+_COUNT_PRIOR = (_COUNTS + 1) * 0.6**_COUNTS
+_LOG_CHOICES = gammaln(SLOTS + 1) - gammaln(SLOTS - _COUNTS + 1)
+_LOG_OCCUPATION = _COUNTS * np.log(_OCCUPIED) + (SLOTS - _COUNTS) * np.log1p(-_OCCUPIED)
+_TRIED_OBJECTS = 600
 # The median radius as a share of half the body's width, and the spread of its log.
-_RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.2, 0.42, 0.2
-_SURFACE_PATCHES, _SURFACE_REACH, _UNEVEN_REACH, _SKIN = 16, 0.1, 0.3, 0.1
+_RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.18, 0.55, 0.2
+# No current gets into an object of this log contrast, so no reading tells whether it is a pipe or
+# a glass. This share of such objects are, with a hollow between these scales of their outline.
+_OPAQUE, _HOLLOW_SHARE, _HOLLOW_SCALES = np.log(30), 1 / 8, (0.5, 0.9)
+_SURFACE_PATCHES, _SURFACE_REACH, _SKIN = 16, 0.1, 0.1
 _PAINTERS: dict[int, Callable[[Mesh, Array], Painter]] = {2: FlatPainter, 3: SolidPainter}
 _STEP, _FIXED = 1e-6, 1e8
 
 
 class Slots(Parameterisation):
-    """θ is the background's level, then `SLOTS` slots, all standard normal but for overlaps.
+    """θ is the background's level, then `SLOTS` slots, standard normal but for count and overlaps.
 
     A slot's first parameter decides whether it is resistive, empty or conductive, and the rest
     are those of its painter. `size` is what the user expects, in m² or m³.
     """
 
-    is_sharp = only_thins = True
+    is_sharp = True
 
     def __init__(self, mesh: Mesh, background: float, known: bool, size: float | None = None):
         names = [f"slot {slot + 1}: {at}" for slot in range(SLOTS) for at in range(SLOT)]
@@ -53,6 +70,8 @@ class Slots(Parameterisation):
         self._painter = _PAINTERS[mesh.dimension](mesh, self._settings)
         self.place = 1 + np.array(self._painter.place)  # the columns of a slot that hold its centre
         self.vagueness = self._painter.vagueness
+        self._weigh_counts()
+        self._uneven = UnevenBackground(mesh)
 
     def conductivity(self, theta: Array) -> Array:
         """The objects, blurred over about a cell, in the background."""
@@ -83,8 +102,29 @@ class Slots(Parameterisation):
     def log_density(self, theta: Array) -> Array:
         """(batch,)."""
         scene = self._scene(theta)
-        squares = np.bincount(scene.objects.row, np.sum(scene.crowding**2, axis=1), len(theta))
-        return super().log_density(theta) - squares / 2
+        count = np.bincount(scene.objects.row, minlength=len(theta))
+        return super().log_density(theta) + self._log_weights[count] - _penalty(scene, len(theta))
+
+    def exact_draws(self, count: int, rng: Generator) -> Array:
+        """By rejection: first of objects beyond the wall, and then of bodies with overlaps."""
+        theta = np.empty((0, len(self.start)))
+        while len(theta) < count:
+            objects, penalties, share = self._lone_objects(8 * count + _TRIED_OBJECTS, rng)
+            chances = _COUNT_PRIOR * (share / self._share_within) ** _COUNTS
+            counts = rng.choice(_COUNTS, len(objects), p=chances / chances.sum())
+            counts = counts[np.cumsum(counts) <= len(objects)]
+            tried = rng.standard_normal((len(counts), len(self.start)))
+            held = rng.permuted(counts[:, None] > np.arange(SLOTS), axis=1)
+            slots, tails = slots_of(tried), _OCCUPIED / 2
+            first = rng.uniform(np.where(held, 0, tails), np.where(held, tails, 0.5))
+            slots[..., 0] = ndtri(first) * rng.choice([-1, 1], held.shape)
+            slots[held] = np.column_stack(
+                [np.abs(slots[held][:, 0]) * objects[: held.sum(), 0], objects[: held.sum(), 1:]]
+            )
+            overlaps = _penalty(self._painter.scene(objects_of(tried)), len(tried))
+            overlaps -= np.bincount(np.nonzero(held)[0], penalties[: held.sum()], len(tried))
+            theta = np.vstack([theta, tried[overlaps < rng.exponential(size=len(tried))]])
+        return theta[:count]
 
     def log_density_gradient(self, theta: Array) -> Array:
         """(batch, parameter)."""
@@ -115,7 +155,7 @@ class Slots(Parameterisation):
         """Changes of log σ that real objects and liquids have, and the blur of the mesh."""
         terms: list[ErrorTerm] = [
             ResistanceError("object surface", self._surface_patches, Level(0.05, 0.1, 0.3)),
-            ResistanceError("uneven background", self._broad_patches, Level(0.002, 0.005, 0.02)),
+            self._uneven,
             ResistanceError("mesh blur", self._blur),
         ]
         return terms + [ResistanceError("liquid level", self._displaced)] * (
@@ -129,21 +169,27 @@ class Slots(Parameterisation):
         shape = (len(theta), scene.objects.slot.max(initial=0) + 1)
         points = np.full((*shape, *scene.outlines.shape[1:]), np.nan, np.float32)
         ratios = np.full(shape, np.nan)
-        points[at], ratios[at] = scene.outlines, np.exp(scene.log_contrasts)
+        hosts, hollows = scene.hosts, np.zeros(shape)
+        hosted = np.where(hosts < 0, 0.0, scene.log_contrasts[hosts])
+        points[at], ratios[at] = scene.clipped_outlines, np.exp(scene.log_contrasts + hosted)
+        rank = ndtr(scene.objects.parameters[:, HOLLOW]) / _HOLLOW_SHARE
+        is_hollow = (rank < 1) & (np.abs(scene.log_contrasts) > _OPAQUE)
+        hollows[at] = is_hollow * np.interp(rank, (0, 1), _HOLLOW_SCALES)
         return {
             "inclusion_outline": points,
             "inclusion_conductivity": level[:, None] * ratios,
+            "inclusion_hollow": hollows,
             "background": level,
         }
 
     @staticmethod
     def log_arrangements(count: Indices | int) -> Array:
-        """What turns the density of θ into that of a set of `count` objects, up to a constant.
+        """What turns the density of θ into that of a set of `count` objects.
 
         It assumes that empty slots are all zero, and that the others start with ±`PRESENT`.
         """
-        each = np.log(_OCCUPIED / 2 / (1 - _OCCUPIED)) + PRESENT**2 / 2
-        return count * (each - PARAMETERS / 2 * np.log(2 * np.pi)) - gammaln(SLOTS - count + 1)
+        unused = (count + (SLOTS - count) * SLOT) / 2 * np.log(2 * np.pi) + count * PRESENT**2 / 2
+        return _LOG_CHOICES[count] + _LOG_OCCUPATION[count] - count * np.log(2) + unused
 
     def discs(self, slots: Array) -> tuple[Array, Array]:
         """The centres (..., d) and rough radii (...), in m, of slots (..., SLOT)."""
@@ -160,6 +206,12 @@ class Slots(Parameterisation):
         slot[1 + SIZE] = np.log(radius / self._unit / self._settings[1]) / self._settings[2]
         return slot
 
+    def graded_disc(self, kind: float, centre: Array, radius: float, log_contrast: float) -> Array:
+        """One of this unsigned contrast, which is as strong as a solid one of that radius."""
+        slot = self.disc(kind, centre, radius)
+        slot[1 + CONTRAST] = contrast_parameter(log_contrast, slot[1 + SIZE], self._settings[3])
+        return slot
+
     @property
     def has_mirror(self) -> bool:
         """Whether the electrodes are a lone ring, for which mirror images read nearly alike."""
@@ -172,27 +224,54 @@ class Slots(Parameterisation):
         image[odd] = 2 * ring[odd] - slot[odd]
         return image
 
+    def _weigh_counts(self) -> None:
+        """The factor on each number of objects that gives it its prior, and normalises the whole.
+
+        An object that leaves the body is drawn again, so the wall does not make objects rarer.
+        """
+        objects, penalties, self._share_within = self._lone_objects(
+            _TRIED_OBJECTS, np.random.default_rng(0)
+        )
+        index = np.arange(len(objects) // 2 * 2)
+        pairs = Occupants(index // 2, index % 2, objects[index, 0], objects[index, 1:])
+        overlaps = _penalty(self._painter.scene(pairs), len(index) // 2)
+        apart = np.exp(penalties[index].reshape(-1, 2).sum(axis=1) - overlaps).mean()
+        total = _COUNT_PRIOR @ min(apart, 1.0) ** (_COUNTS * (_COUNTS - 1) / 2)
+        binomial = _LOG_CHOICES - gammaln(_COUNTS + 1) + _LOG_OCCUPATION
+        self._log_weights = (
+            np.log(_COUNT_PRIOR / total) - _COUNTS * np.log(self._share_within) - binomial
+        )
+
+    def _lone_objects(self, tries: int, rng: Generator) -> tuple[Array, Array, float]:
+        """Slots (object, SLOT) that the wall lets through, their penalties, and their share."""
+        slots, rows = rng.standard_normal((tries, SLOT)), np.arange(tries)
+        slots[:, 0] = np.sign(slots[:, 0])
+        scene = self._painter.scene(Occupants(rows, 0 * rows, slots[:, 0], slots[:, 1:].copy()))
+        penalties = _penalty(scene, tries)
+        kept = penalties < rng.exponential(size=tries)
+        if kept.sum() < 2:
+            raise InputError("prior: objects of this size hardly fit into the body")
+        return slots[kept], penalties[kept], float(np.exp(-penalties).mean())
+
     def _blur(self, body: Linearisation) -> Array:
         """An edge is only so sharp, in the mesh and in a real body."""
         theta, painter = body.tangent.theta, self._painter
         slots, errors = slots_of(theta), slots_of(spread := np.zeros_like(theta))
         errors[:, self.place] = painter.place_error * np.exp(slots[:, self.place] ** 2 / 2)
-        errors[:, 1 + SIZE] = (
-            painter.edge_error * self._unit / self.discs(slots)[1] / self._settings[2]
+        scene = self._scene(theta[None, : len(self.start)])
+        radii = ball_radius(np.abs(moments(scene.outlines)[0]), self.mesh.dimension)
+        errors[scene.objects.slot, 1 + SIZE] = (
+            painter.edge_error * self._unit / radii / self._settings[2]
         )
         return (body.tangent.jacobian * spread)[:, spread != 0]
 
     def _surface_patches(self, body: Linearisation) -> Array:
-        outlines = self._scene(body.tangent.theta[None, : len(self.start)]).outlines
-        points = outlines[:, :: -(-outlines.shape[1] // _SURFACE_PATCHES)]
-        return self._patches(body, points.reshape(-1, self.mesh.dimension), _SURFACE_REACH)
-
-    def _broad_patches(self, body: Linearisation) -> Array:
-        return self._patches(body, Grid(self.mesh, (6, 4)).points, _UNEVEN_REACH)
-
-    def _patches(self, body: Linearisation, centres: Array, reach: float) -> Array:
-        squares = cdist(centres, self.basis.points, "sqeuclidean") / (reach * self._unit) ** 2
-        return (np.exp(-squares) @ body.tangent.by_log).T
+        """An object that hardly differs from the liquid cannot have a skin that does."""
+        scene = self._scene(body.tangent.theta[None, : len(self.start)])
+        points = scene.outlines[:, :: -(-scene.outlines.shape[1] // _SURFACE_PATCHES)]
+        strengths = np.repeat(np.tanh(scene.log_contrasts / 2), points.shape[1])
+        centres, reach = points.reshape(-1, points.shape[2]), _SURFACE_REACH * self._unit
+        return (patches(centres, self.basis.points, reach) @ body.tangent.by_log).T * strengths
 
     def _displaced(self, body: Linearisation) -> Array:
         """The liquid that the objects push up in an open tank, as a rise of log σ near the top."""
@@ -212,6 +291,11 @@ class Slots(Parameterisation):
         objects, gradient = self._scene(theta).objects, np.zeros_like(theta)
         slots_of(gradient)[objects.row, objects.slot, 1:] = by_parameters
         return gradient
+
+
+def _penalty(scene: Scene, rows: int) -> Array:
+    """What crowding takes from the log density of each body."""
+    return np.bincount(scene.objects.row, np.sum(scene.crowding**2, axis=1), rows) / 2
 
 
 @lru_cache(maxsize=16)
