@@ -13,8 +13,8 @@ Reference = Annotated[Path | None, Option(help="A recording of the uniform body.
 Prior = Annotated[
     str | None,
     Option(
-        help="smooth, edges, inclusions, anomaly, uniform or positive. "
-        "[default: the set-up's, or smooth]"
+        help="auto, inclusions, layers, smooth, rough, diffuse, edges, anomaly, uniform or "
+        "positive. [default: the set-up's, or auto]"
     ),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]

@@ -35,7 +35,7 @@ def headline(result: Record) -> str:
 
 
 def findings(result: Record) -> list[Finding]:
-    """Did the chains converge, and does the model fit."""
+    """Did the chains converge, does the model fit, and under which prior."""
     summary = result.summary
     detail = (
         f"It misses the readings by {summary['misfit']:.1%} and allows for errors of "
@@ -45,7 +45,7 @@ def findings(result: Record) -> list[Finding]:
         return [Finding("The model does not fit.", False, detail)]
     if (explained := summary["change_explained"] or 0) > 0:
         detail += f" It explains {explained:.1%} of the change from the reference."
-    return [_convergence(result), Finding("The model fits.", True, detail)]
+    return [_convergence(result), Finding("The model fits.", True, detail), *_choice(result)]
 
 
 def levels(result: Record) -> dict[str, str]:
@@ -162,6 +162,19 @@ def command(result: Record) -> str:
         if settings.get(name) is not None:
             words += [f"--{name.replace('_', '-')}", str(settings[name])]
     return shlex.join(words + [f"--{x}" for x in ("sensitivity", "anyway") if settings.get(x)])
+
+
+def _choice(result: Record) -> list[Finding]:
+    """Which prior the readings chose, and by how much."""
+    if not (evidence := result.settings.get("log_evidence")):
+        return []
+    first, second, *_ = weights = result.summary["prior"]
+    if weights[second] > 0:
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in weights.items() if share > 0)
+        return [Finding("Several priors suit the readings.", None, f"Their draws mix: {shares}.")]
+    lead = evidence[first] - evidence[second]
+    detail = f"Its log evidence is {lead:.0f} above that of the next, {second}."
+    return [Finding(f"The readings chose the prior {first}.", None, detail)]
 
 
 def _convergence(result: Record) -> Finding:

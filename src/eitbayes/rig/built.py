@@ -70,7 +70,7 @@ class Geometry:
     @property
     def notes(self) -> list[str]:
         """How the body differs from its drawing, if by more than a well-built one would."""
-        if self.mesh is self.drawing or not self._beyond(lambda level: level.least):
+        if self.mesh is self.drawing or not (names := self._beyond(lambda level: level.least)):
             return []
         gaps = np.linalg.norm(self.mesh.electrode_centres - self.drawing.electrode_centres, axis=1)
         widths = np.abs(self.mesh.electrode_areas / self.drawing.electrode_areas - 1).max()
@@ -78,6 +78,7 @@ class Geometry:
         found = [
             f"electrode {gaps.argmax() + 1} is farthest off, by {1e3 * gaps.max():.1f} mm",
             *[f"widths differ by up to {widths:.0%}"] * bool(round(widths, 2)),
+            *["a structure's place or size differs"] * any("structure" in name for name in names),
             *[f"the depth varies by ±{tilt:.0%}"] * bool(round(tilt, 2)),
         ]
         return [f"The readings show another body than stated, now modelled: {'; '.join(found)}."]

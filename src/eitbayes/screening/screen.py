@@ -170,7 +170,9 @@ def _names_swapped_leads(found: Screening, signed: bool) -> bool:
     if order is None:
         return False
     electrodes, numbers = recording.setup and recording.setup.electrodes, np.arange(len(order)) + 1
-    wiring = np.array((electrodes and electrodes.wiring) or numbers)[order]
+    stated = (electrodes and electrodes.wiring) or []
+    wiring = np.array([*stated, *numbers[len(stated) :]])[order]  # Inner electrodes come last.
+    wiring = wiring[: electrodes.count if electrodes else None]
     *others, last = numbers[order + 1 != numbers]
     found.faults.append(
         f"The leads of electrodes {', '.join(map(str, others))} and {last} look swapped. "

@@ -15,17 +15,14 @@ from scipy.special import softmax
 
 from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.compiled import compiled
-from eitbayes.linalg.dense import inverse
 from eitbayes.model.posterior import Posterior
-from eitbayes.montecarlo.metric import Metric
+from eitbayes.priors.inclusions.chart import Chart
 from eitbayes.priors.inclusions.layout import (
-    Layout,
     common_sites,
     features,
     inclusions_of,
     moving,
     occupied,
-    perturbed_modes,
     separation,
     with_objects,
 )
@@ -35,32 +32,8 @@ from eitbayes.shipping import Shared
 
 _STRAY_COST = 3.0  # as a squared separation
 _SHARED = 1.0  # the same
-_ROUGH_DRAWS = 4
+_NEWTON_STEPS, _PACES = 4, (0.1, 2.0)
 _FLATTENING = 0.4  # of the log evidence, in the choice of where to jump
-
-
-class Chart(NamedTuple):
-    """A layout, a few rough draws (draw, parameter), and a Gaussian for its moving columns."""
-
-    layout: Layout
-    draws: Array
-    centre: Array  # a whole θ
-    metric: Metric
-    compensation: Array  # (cell, moving column): the step that best makes up for a rise in log σ
-
-
-def chart(posterior: Posterior, layout: Layout, rng: Generator) -> Chart:
-    """The Gaussian has the rough draws' mean and their mean curvature."""
-    rough = perturbed_modes(posterior, layout, rng, _ROUGH_DRAWS)
-    draws = np.array([each.theta for each in rough])
-    curvature = np.mean([each.curvature for each in rough], axis=0)
-    centre, metric = draws.mean(axis=0), Metric.from_curvature(curvature)
-    tangent, weights = posterior.predictor.linearise(centre), posterior.likelihood.weights
-    white = weights @ tangent.jacobian[:, moving(posterior, range(len(layout.sites)))]
-    compensation = -tangent.by_log @ (
-        weights.T @ white @ inverse(np.eye(white.shape[1]) + white.T @ white)
-    )
-    return Chart(layout, draws, centre, metric, compensation)
 
 
 class _Frame(NamedTuple):
@@ -96,7 +69,7 @@ class Atlas(Shared):
     @cached_property
     def columns(self) -> list[Indices]:
         """The columns of θ that move in each chart."""
-        return [moving(self.posterior, range(count)) for count in self.counts]
+        return [each.columns for each in self.charts]
 
     @cached_property
     def certain(self) -> Mask:
@@ -114,6 +87,12 @@ class Atlas(Shared):
         """Whether the layouts that matter differ."""
         return bool((self.certain.sum(axis=1) < self.counts).any())
 
+    @cached_property
+    def is_close(self) -> bool:
+        """Whether a second layout may hold a few per cent of the posterior."""
+        heights = np.array([each.layout.height for each in self.charts])
+        return np.sum(heights > heights.max() - NEGLIGIBLE / 2) > 1
+
     def arranged(self, theta: Array) -> tuple[Array, Indices]:
         """θ (chain, parameter) with each site's object in its slot, and each chain's chart."""
         region, order = self._assign(theta)
@@ -127,8 +106,28 @@ class Atlas(Shared):
         in_place = (order == np.arange(SLOTS)) | (np.arange(SLOTS) >= self.counts[region, None])
         return np.where(in_place.all(axis=1), region, -1)
 
+    def bend(self, theta: Array, region: Indices) -> Array:
+        """How far the sheet lies from a flat one, at θ (chain, parameter) in these charts.
+
+        It is a step in the stiff parameters that depends on the others alone, so adding it keeps
+        volumes. The paces are Barzilai and Borwein's.
+        """
+        charts = [self.charts[each] for each in region]
+        point = flat = np.array([x.flattened(row) for x, row in zip(charts, theta, strict=True)])
+        pace, before = np.full(len(theta), 0.7), None
+        for _ in range(_NEWTON_STEPS):
+            gradient = np.nan_to_num(self.posterior.rough_gradient(point))
+            step = np.array([x.newton_step(row) for x, row in zip(charts, gradient, strict=True)])
+            if before is not None:
+                fall, slowing = before[0] - gradient, before[1] - step
+                pace = np.clip(
+                    pace * np.vecdot(fall, before[1]) / np.vecdot(fall, slowing), *_PACES
+                )
+            point, before = point + np.nan_to_num(pace)[:, None] * step, (gradient, step)
+        return point - flat
+
     def carry(self, theta: Array, start: int, end: int, rng: Generator) -> tuple[Array, float]:
-        """One θ moved from one chart to another, with its strays, and the log Hastings factor.
+        """One flat θ moved to another chart, with its strays, and the log Hastings factor.
 
         Objects that only the second has are drawn from its Gaussian. What the two share keeps
         its distance from where each Gaussian expects it.
@@ -187,7 +186,7 @@ class Atlas(Shared):
             alone = moving(self.posterior, rest)[len(moving(self.posterior, range(0))) :]
             place = {column: at for at, column in enumerate(self.columns[own])}
             order = np.array([place[column] for column in (*alone, *common)])
-            covariance = self.charts[own].metric.covariance[np.ix_(order, order)]
+            covariance = self.charts[own].flat_covariance[np.ix_(order, order)]
             root = np.linalg.cholesky(covariance)[:, : len(alone)]
             log_volume = np.log(np.sqrt(2 * np.pi) * root.diagonal()).sum()
             whitening = np.linalg.inv(root[: len(alone)])

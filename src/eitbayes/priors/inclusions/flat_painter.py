@@ -157,9 +157,19 @@ class FlatScene(Scene):
             traced, wall = self._traced / _CLEARANCE, self._painter.wall
             excess, by_traced = np.empty((len(traced), POINTS // 2)), np.zeros_like(traced)
             conformal.crowd(
-                traced, self.objects.row, hosts := self.hosts, wall, _SLACK, excess, by_traced, wall.copy()
+                traced,
+                self.objects.row,
+                hosts := self.hosts,
+                wall,
+                _SLACK,
+                excess,
+                by_traced,
+                wall.copy(),
             )
-            self._crowded = np.column_stack([_STIFFNESS * excess, _NESTED * (hosts >= 0)]), by_traced
+            self._crowded = (
+                np.column_stack([_STIFFNESS * excess, _NESTED * (hosts >= 0)]),
+                by_traced,
+            )
         return self._crowded
 
     def _by_parameters(self, by_traced: Array, by_contrast: Array | float) -> Array:

@@ -14,6 +14,7 @@ from eitbayes.optimise.gauss_newton import ascend, levenberg_marquardt
 from eitbayes.priors.inclusions.slots import Slots, columns_of, slots_of
 
 _SIZE_REACH = 0.5  # the log ratio of radii that counts as much as a shift by one radius
+_ROAMING = 0.07  # of the body's width
 _SAME = 1.5  # squared separation
 _STEPS, _ROUGH_STEPS, _TOLERANCE = 20, 8, 0.2
 _OUTLOOK = 6  # steps for which a climb may keep its pace
@@ -54,19 +55,21 @@ def occupied(theta: Array) -> Array:
 
 
 def features(inclusions: Slots, slots: Array) -> Array:
-    """(..., SLOT) -> the kind, the radius and the centre, (..., 2 + d), in m.
+    """(..., SLOT) -> the kind, the radius, the reach and the centre, (..., 3 + d), in m.
 
-    The centre is shrunk by the `vagueness`, so that a layout spans all that an object may roam.
+    The radius is that of a solid object as strong. A faint object roams farther than that, and the
+    centre is shrunk by the `vagueness` too, so that a layout spans all of its places.
     """
     centre, radius = inclusions.discs(slots)
     centre = centre / inclusions.vagueness
-    return np.concatenate([np.sign(slots[..., :1]), radius[..., None], centre], axis=-1)
+    sizes = np.stack([radius, np.hypot(radius, _ROAMING * inclusions.mesh.width)], axis=-1)
+    return np.concatenate([np.sign(slots[..., :1]), sizes, centre], axis=-1)
 
 
 def separation(first: Array, second: Array) -> Array:
     """How unlike objects (..., feature) are: a squared distance in radii, or ∞ between kinds."""
     shift = (
-        np.sum((first[..., 2:] - second[..., 2:]) ** 2, axis=-1) / first[..., 1] / second[..., 1]
+        np.sum((first[..., 3:] - second[..., 3:]) ** 2, axis=-1) / first[..., 2] / second[..., 2]
     )
     growth = np.log(first[..., 1] / second[..., 1]) / _SIZE_REACH
     return np.where(first[..., 0] == second[..., 0], shift + growth**2, np.inf)

@@ -23,11 +23,13 @@ from eitbayes.priors.inclusions.slots import PRESENT, SLOT, SLOTS, Slots, slots_
 
 # How often each move is tried, against a birth's 1. Removing an object that every good
 # layout has is nearly always refused, so it is tried seldom.
-_JUMP_WEIGHT, _FADE_WEIGHT, _CERTAIN_WEIGHT = 0.5, 0.6, 0.03
+_FADE_WEIGHT, _CERTAIN_WEIGHT = 0.6, 0.03
+# Tries at another layout in one iteration. Unless one is close, most iterations make none.
+_SWITCHES, _SELDOM = 3, 4
 _LOG_STEP_FACTORS = ([0.0, 0.22, 1.0], np.log([0.025, 0.6, 1.25]))  # at these quantiles
 _LOG_WALK_LENGTHS = (-3.5, 0.0)
 # Where each kind begins in the list of moves.
-_BIRTH, _JUMP, _DEATH, _WALK, _FADE = 0, 1, 2, 2 + SLOTS, 2 + 2 * SLOTS
+_BIRTH, _DEATH, _WALK, _FADE = 0, 1, 1 + SLOTS, 1 + 2 * SLOTS
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,10 @@ class ReversibleJump(Hamiltonian):
     def __call__(self, rngs: Any, state: State, iteration: int) -> tuple[State, Trajectory]:
         """One trajectory, and then the jumps. Each chain needs its own stream."""
         state, trajectory = super().__call__(rngs, state, iteration)
-        position = _jump(self.atlas, self.rounds, rngs, state.position, state.log_density)
+        position, log_density = state.position, state.log_density
+        if self.atlas.has_rivals and (self.atlas.is_close or iteration % _SELDOM == 0):
+            position, log_density = _switch(self.atlas, rngs, position, log_density)
+        position = _jump(self.atlas, self.rounds, rngs, position, log_density)
         return State(position, *self.at(position)), trajectory
 
     def step_factors(self, rng: Generator, count: int) -> Array:
@@ -54,6 +59,30 @@ def patchwork(atlas: Atlas) -> Patchwork:
 
 
 @np.errstate(all="ignore")
+def _switch(
+    atlas: Atlas, rngs: Sequence[Generator], theta: Array, log_density: Array
+) -> tuple[Array, Array]:
+    """Moves to another layout, in which objects are split, merged, added or gone."""
+    bend = atlas.bend(theta, region := atlas.region(theta))
+    for _ in range(_SWITCHES):
+        ends = _choice(np.array([rng.random() for rng in rngs]), atlas.destinations[region])
+        carried = map(atlas.carry, theta - bend, region, ends, rngs)
+        flat, log_ratio = map(np.array, zip(*carried, strict=True))
+        proposed = flat + (new_bend := atlas.bend(flat, ends))
+        log_ratio += np.log(atlas.destinations[ends, region] / atlas.destinations[region, ends])
+        log_ratio[atlas.region(proposed) != ends] = -np.inf
+        proposed_density = atlas.posterior.log_joint(proposed)
+        log_ratio += proposed_density + _log_arrangements(proposed)
+        log_ratio -= log_density + _log_arrangements(theta)
+        (theta, log_density, bend), _ = accept_or_stay(
+            rngs, State(theta, log_density, bend), State(proposed, proposed_density, new_bend),
+            log_ratio,
+        )  # fmt: skip
+        region = atlas.region(theta)
+    return theta, log_density
+
+
+@np.errstate(all="ignore")
 def _jump(
     atlas: Atlas, rounds: int, rngs: Sequence[Generator], theta: Array, log_density: Array
 ) -> Array:
@@ -63,9 +92,9 @@ def _jump(
         moves = _choice(np.array([rng.random() for rng in rngs]), weights)
         proposals = map(partial(_propose, atlas), rngs, theta, region, moves)
         raw, log_ratio, subject, wanted = map(np.array, zip(*proposals, strict=True))
-        kind = np.digitize(moves, [_JUMP, _DEATH, _WALK, _FADE])
+        kind = np.digitize(moves, [_DEATH, _WALK, _FADE])
         # The rest of the body makes up for a birth or death, in the chart that lacks the object.
-        sign = np.choose(kind, [1, 0, -1, 0, 0])
+        sign = np.choose(kind, [1, -1, 0, 0])
         raw[sign < 0], wanted[sign < 0] = atlas.arranged(raw[sign < 0])
         raw = atlas.compensated(raw, wanted, subject, sign)
         log_ratio[(wanted >= 0) & (atlas.region(raw) != wanted)] = -np.inf
@@ -73,7 +102,7 @@ def _jump(
         proposed, arrived = atlas.arranged(raw)
         # The move back acts on the same object, wherever arranging has put it.
         slot = (slots_of(proposed) == subject[:, None]).all(axis=2).argmax(axis=1)
-        back = np.choose(kind, [_DEATH + slot, _JUMP, _BIRTH, _WALK + slot, _FADE + slot])
+        back = np.choose(kind, [_DEATH + slot, _BIRTH, _WALK + slot, _FADE + slot])
         rows, back_weights = np.arange(len(theta)), _move_weights(atlas, proposed, arrived)
         log_ratio += np.log(back_weights[rows, back] / weights[rows, moves])
         proposed_density = atlas.posterior.log_joint(proposed)
@@ -89,13 +118,12 @@ def _jump(
 
 
 def _move_weights(atlas: Atlas, theta: Array, region: Indices) -> Array:
-    """The probability (chain, move) of a birth, a jump, then each slot's death, walk and fade."""
+    """The probability (chain, move) of a birth, then each slot's death, walk and fade."""
     held = slots_of(theta)[..., 0] != 0
     each = held * np.where(atlas.certain[region], _CERTAIN_WEIGHT, 1.0)
-    jump = np.full(len(theta), _JUMP_WEIGHT * atlas.has_rivals)
     stray = np.arange(SLOTS) >= atlas.counts[region, None]
     walk = each * np.where(stray, 1.0, _CERTAIN_WEIGHT)
-    weights = np.column_stack([~held.all(axis=1), jump, each, walk, _FADE_WEIGHT * held])
+    weights = np.column_stack([~held.all(axis=1), each, walk, _FADE_WEIGHT * held])
     return weights / weights.sum(axis=1, keepdims=True)
 
 
@@ -106,11 +134,6 @@ def _propose(
 
     An object that is born is not yet in θ.
     """
-    if move == _JUMP:
-        end = int(_choice(rng.random(), atlas.destinations[region]))
-        moved, log_factor = atlas.carry(theta, region, end, rng)
-        log_factor += np.log(atlas.destinations[end, region] / atlas.destinations[region, end])
-        return moved, log_factor, np.zeros(SLOT), end
     fresh = rng.standard_normal(SLOT)
     fresh[0] = np.copysign(PRESENT, fresh[0])
     if move == _BIRTH:

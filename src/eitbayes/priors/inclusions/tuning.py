@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from eitbayes.arrays import Array, Indices
+from eitbayes.linalg.dense import inverse
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.starts import guided
 from eitbayes.montecarlo.blocks import Mapper
@@ -16,7 +17,8 @@ from eitbayes.montecarlo.chain import State
 from eitbayes.montecarlo.diagnostics import superchain_of
 from eitbayes.montecarlo.metric import Metric
 from eitbayes.montecarlo.warmup import Untuned
-from eitbayes.priors.inclusions.atlas import Atlas, Chart, chart
+from eitbayes.priors.inclusions.atlas import Atlas
+from eitbayes.priors.inclusions.chart import Chart, chart
 from eitbayes.priors.inclusions.layout import (
     Layout,
     same,
@@ -65,14 +67,16 @@ def _retune(
         within, columns = draws[region == index], kernel.atlas.columns[index]
         if in_bulk and len(within) >= _ENOUGH_DRAWS:
             points = within[-1 :: -(len(within) // _CURVATURE_POINTS)][:_CURVATURE_POINTS]
-            metric = Metric.averaged(partial(_curvature, posterior, columns), points, mapper)
+            curvatures = list(mapper(partial(_curvature, posterior, columns), points))
+            metric = Metric(np.linalg.cholesky(np.mean(list(map(inverse, curvatures)), axis=0)))
             centre = old.centre.copy()
             centre[columns] = within[:, columns].mean(axis=0)
-            old = old._replace(centre=centre, metric=metric.corrected_by(within[:, columns]))
+            metric, curvature = metric.corrected_by(within[:, columns]), np.mean(curvatures, axis=0)
+            old = replace(old, centre=centre, metric=metric, curvature=curvature)
         charts.append(old)
     atlas = Atlas(posterior, charts)
     differing = 1 - np.bincount(object_counts(draws)).max() / len(draws)
-    unsure = int(atlas.has_rivals or differing > 0) + int(in_bulk and differing > _OFTEN)
+    unsure = int(differing > 0) + int(in_bulk and differing > _OFTEN)
     rounds = _ROUNDS[posterior.predictor.mesh.dimension][unsure]
     kernel = replace(kernel, atlas=atlas, metric=patchwork(atlas), rounds=rounds)
     return kernel, kernel.state(atlas.arranged(state.position)[0])
