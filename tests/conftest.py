@@ -49,7 +49,7 @@ def recordings():
 
 @pytest.fixture(scope="session")
 def result(recordings):
-    """A converged run with default settings."""
+    """A converged run under the smooth prior."""
     return eb.reconstruct(recordings[0], reference=recordings[1])
 
 

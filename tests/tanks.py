@@ -7,7 +7,11 @@ from typer.testing import CliRunner
 
 from eitbayes.cli.main import app
 
+# Most tests are not about the choice of prior, which test_auto.py covers, and one prior is quicker.
 SETUP_TEXT = """
+[prior]
+kind = "smooth"
+
 [body]
 shape = "disc"
 radius = 0.1
@@ -25,6 +29,7 @@ measure = "adjacent"
 current = 0.001
 """
 SETUP = tomllib.loads(SETUP_TEXT)
+PLAIN_SETUP = {name: table for name, table in SETUP.items() if name != "prior"}
 OBJECTS = [("conductive", (-0.04, 0.035)), ("resistive", (0.045, -0.02))]
 PHANTOM = {
     "background": 0.5,

@@ -20,7 +20,8 @@ from eitbayes.inference.quantities import monitored
 from eitbayes.montecarlo import diagnose
 from eitbayes.montecarlo.advance import advance
 from eitbayes.priors.inclusions import reversible_jump as jumps
-from eitbayes.priors.inclusions.atlas import Atlas, chart
+from eitbayes.priors.inclusions.atlas import Atlas
+from eitbayes.priors.inclusions.chart import chart
 from eitbayes.priors.inclusions.conformal import BAYS
 from eitbayes.priors.inclusions.kind import Inclusions
 from eitbayes.priors.inclusions.layout import settle, with_objects

@@ -48,10 +48,10 @@ def with_levels(
     ), gain  # fmt: skip
 
 
-def gain_of_lower_levels(errors: Errors, body: Linearisation, mimicry: float) -> float:
+def gain_of_lower_levels(
+    errors: Errors, terms: Sequence[ErrorTerm], body: Linearisation, mimicry: float
+) -> float:
     """The log evidence that the levels would gain, were their least values those of `mimicry`."""
-    if not (terms := errors.terms):
-        return 0.0
     steps = _steps(errors, terms, body, *_evaluated(terms, body), mimicry)
     heights = [each.log_evidence for each in islice(steps, _STEPS_TO_SETTLE)]
     return max(heights) - heights[0]

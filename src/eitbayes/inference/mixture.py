@@ -117,4 +117,4 @@ def _alike(found: Object, group: dict[int, Object]) -> bool:
     other = next(iter(group.values()))
     gap = np.linalg.norm(np.nanmean(found.centre, axis=0) - np.nanmean(other.centre, axis=0))
     size = max(each.size[each.size > 0].mean() for each in (found, other))
-    return found.kind == other.kind and gap < ball_radius(size, found.centre.shape[1])
+    return found.kind == other.kind and bool(gap < ball_radius(size, found.centre.shape[1]))

@@ -16,12 +16,13 @@ from eitbayes.priors.settings import PriorSettings
 _LEAST_WEIGHT = 0.05
 _LINEAR_ERROR = 8.0  # of a log evidence that is foreseen from another field's mode
 
-# The fit of a prior, from where another fit has got to, with the log evidence that it must beat.
-Follow = Callable[[Fit, PriorSettings, float], Fit]
+# The fit under a prior, from where another fit has got to, given the log evidence to beat.
+# It is None if that prior cannot have given the readings.
+Follow = Callable[[Fit, PriorSettings, float], Fit | None]
 
 
 class Rival(NamedTuple):
-    """One prior. It has no `fit` if the lead's showed that it is far behind."""
+    """One prior. It has no `fit` if another's showed that it is far behind."""
 
     settings: PriorSettings
     log_evidence: float
@@ -31,26 +32,31 @@ class Rival(NamedTuple):
 
 def weighed(settings: PriorSettings, lead: Fit, follow: Follow, search: bool) -> list[Rival]:
     """The rivals of `settings`, best first. Those that need a `search` may be left out."""
-    if not (fields := settings.field_rivals(lead.posterior, lead.mode)):
+    fields = settings.field_rivals(lead.posterior, lead.mode)
+    fields.sort(key=lambda each: -each[1])
+    rivals: list[Rival] = []
+
+    def best() -> float:
+        return max((each.log_evidence for each in rivals), default=-np.inf)
+
+    def add_field(field: PriorSettings) -> None:
+        if fit := follow(lead, field, -np.inf):
+            over_scales = settings.field_rivals(fit.posterior, fit.mode, field.kind)[0][1]
+            rivals.append(Rival(field, _log_evidence(fit) + over_scales, fit))
+
+    if fields:
+        add_field(fields[0][0])
+    if not (rivals and (first := rivals[0].fit)):
         return []
-    rivals = [Rival(each, -np.inf) for each, _ in fields]
-
-    def fit_field(index: int) -> Fit:
-        fit = follow(lead, rivals[index].settings, -np.inf)
-        gain = settings.field_rivals(fit.posterior, fit.mode, fields[index][0].kind)[0][1]
-        rivals[index] = Rival(rivals[index].settings, _log_evidence(fit) + gain, fit)
-        return fit
-
-    first, *others = np.argsort([-gain for _, gain in fields])
-    best = fit_field(first)
-    for each in settings.searched_rivals(best.geometry.mesh.coarse, best.image) if search else []:
-        fit = follow(best, each, max(rival.log_evidence for rival in rivals))
-        rivals.append(Rival(each, _log_evidence(fit), fit))
-    for index in others:
-        behind = fields[first][1] - fields[index][1]
-        rivals[index] = Rival(fields[index][0], rivals[first].log_evidence - behind)
-        if rivals[index].log_evidence + _LINEAR_ERROR > max(x.log_evidence for x in rivals):
-            fit_field(index)
+    for each in settings.searched_rivals(first.geometry.mesh.coarse, first.image) * search:
+        if fit := follow(first, each, best()):
+            rivals.append(Rival(each, _log_evidence(fit), fit))
+    for field, gain in fields[1:]:
+        foreseen = rivals[0].log_evidence + gain - fields[0][1]
+        if foreseen + _LINEAR_ERROR > best():
+            add_field(field)
+        else:
+            rivals.append(Rival(field, foreseen))
     evidence = np.array([each.log_evidence if each.fit else -np.inf for each in rivals])
     weights = softmax(np.where(softmax(evidence) < _LEAST_WEIGHT, -np.inf, evidence))
     rivals = [each._replace(weight=float(w)) for each, w in zip(rivals, weights, strict=True)]
@@ -62,5 +68,6 @@ def _log_evidence(fit: Fit) -> float:
     kind = fit.posterior.kind
     evidence = kind.log_evidence(fit.posterior, fit.modes)
     if kind.mimicry > LEAST_MIMICRY and estimates_model_error(fit.errors.stated):
-        evidence += gain_of_lower_levels(fit.errors, fit.linearisation, LEAST_MIMICRY)
+        terms = [*fit.errors.terms, *kind.error_terms()]
+        evidence += gain_of_lower_levels(fit.errors, terms, fit.linearisation, LEAST_MIMICRY)
     return float(evidence)

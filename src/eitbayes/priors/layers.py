@@ -139,7 +139,7 @@ class Layers(Parameterisation):
 
 def promising_counts(mesh: Mesh, image: Image) -> list[int]:
     """The numbers of layers worth a fit: each explains most of what fewer leave of the image."""
-    counts, left = [], 1.0
+    counts, left = list[int](), 1.0
     for count in range(2, _MOST_TRIED + 1):
         if (unexplained := _nearest(mesh, image, count).unexplained) < _PROMISING * left:
             counts, left = [*counts, count], unexplained

@@ -73,15 +73,21 @@ class Analysis:
         rivals = [x._replace(weight=float(at == 0)) for at, x in enumerate(self.rivals)]
         return replace(self, rivals=rivals)
 
-    def following(self, lead: Fit, settings: PriorSettings, to_beat: float) -> Fit:
-        """The fit under another prior. Errors that are frozen stay so."""
+    def following(self, lead: Fit, settings: PriorSettings, to_beat: float) -> Fit | None:
+        """The fit under another prior, unless it is refused. Errors that are frozen stay so."""
         make_prior = partial(_build, self.inspection, settings)
         setup = self.inspection.recording.setup
         stand_in = setup and setup.noise.estimate_with == "smooth"
-        if not (stand_in or isinstance(self.assumptions.noise, FrozenNoise)):
-            return self.calibrator.following(lead, make_prior, to_beat)
-        background = self.calibrator.background_of(lead.reference)
-        return self.calibrator.refit(lead, make_prior(lead.geometry.mesh.coarse, background))
+        try:
+            if stand_in or isinstance(self.assumptions.noise, FrozenNoise):
+                background = self.calibrator.background_of(lead.reference)
+                fit = self.calibrator.refit(lead, make_prior(lead.geometry.mesh.coarse, background))
+            else:
+                fit = self.calibrator.following(lead, make_prior, to_beat)
+        except InputError:  # It does not suit this body, as objects do not suit a thin film.
+            return None
+        is_refused = replace(self, fit=fit, rivals=[Rival(settings, 0.0)]).verdict.causes
+        return None if is_refused else fit
 
     def fingerprint(self, options: dict[str, Any]) -> str:
         """Of the run. The mode and its density stand for any parts of a user's own."""
@@ -112,10 +118,11 @@ def analyse(
     `choice` says among which rivals of the prior `auto` the readings may choose.
     """
     lead = _within_range(recording, reference, assumptions, budget, anyway)
-    is_given = choice == "none" or isinstance(assumptions.prior, Prior)
-    if is_given or (lead.verdict.causes and not anyway):
+    is_given = choice == "none" or isinstance(assumptions.prior, Prior) or assumptions.forward
+    if is_given or lead.verdict.causes:
         return lead
-    rivals = weighed(lead.prior_settings, lead.fit, lead.following, search=choice == "all")
+    search = choice == "all" and lead.fit.posterior.has_gradient
+    rivals = weighed(lead.prior_settings, lead.fit, lead.following, search)
     return replace(lead, fit=rivals[0].fit, rivals=rivals) if rivals and rivals[0].fit else lead
 
 

@@ -67,7 +67,7 @@ def summarise(
 
 def _priors(analysis: Analysis) -> dict[str, float]:
     weights = {each.settings.name: each.weight for each in analysis.rivals}
-    return weights or {analysis.fit.posterior.prior.description["kind"]: 1.0}  # type: ignore[return-value]
+    return weights or {analysis.fit.posterior.prior.description["kind"]: 1.0}
 
 
 def _rig(analysis: Analysis) -> dict[str, Any]:

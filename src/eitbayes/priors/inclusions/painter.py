@@ -44,6 +44,10 @@ class Scene(ABC):
     def crowding(self) -> Array:
         """Residuals (object, ...) that are zero unless objects overlap or leave the body."""
 
+    def penalties(self, rows: int) -> Array:
+        """What `crowding` takes from the log density of each of so many bodies."""
+        return np.bincount(self.objects.row, np.sum(self.crowding**2, axis=1), rows) / 2
+
     @abstractmethod
     def crowding_gradient(self) -> Array:
         """That of half the sum of the squares of `crowding`."""

@@ -37,6 +37,6 @@ def peaks(mesh: Mesh, image: Image) -> list[Peak]:
         tops = uphill(grid.points, height)
         for top in np.unique(tops[height > _LEAST_HEIGHT]):
             strength = np.tanh(height / 2) * ((tops == top) & (height > height[top] / 4))
-            radius = ball_radius(strength.sum() * grid.pixel_size, mesh.dimension)
+            radius = float(ball_radius(strength.sum() * grid.pixel_size, mesh.dimension))
             found.append(Peak(kind, strength @ grid.points / strength.sum(), radius, height[top]))
     return sorted(found, key=lambda each: -each.log_contrast)

@@ -182,7 +182,7 @@ def distinct(known: list[Layout], found: list[Layout]) -> list[Layout]:
 
 
 def _reach(outline: Array) -> float:
-    return ball_radius(abs(moments(outline)[0]), outline.shape[1])
+    return float(ball_radius(abs(moments(outline)[0]), outline.shape[1]))
 
 
 def _replaced(layout: Layout, gone: list[int], new: list[Array]) -> Array:

@@ -9,7 +9,6 @@ from numpy.random import Generator
 from scipy.special import erfinv, gammaln, ndtr, ndtri
 
 from eitbayes.arrays import Array, Indices
-from eitbayes.errors import InputError
 from eitbayes.geometry.basis import cell_basis
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.outlines import moments
@@ -27,19 +26,18 @@ from eitbayes.priors.inclusions.conformal import (
 )
 from eitbayes.priors.inclusions.flat_painter import FlatPainter
 from eitbayes.priors.inclusions.painter import Occupants, Painter, Scene
+from eitbayes.priors.inclusions.population import COUNTS, MOST_OBJECTS, Population
 from eitbayes.priors.inclusions.solid_painter import ODD_IN_Z, SolidPainter
 
-SLOTS = 16
+SLOTS = MOST_OBJECTS
 SLOT = 1 + PARAMETERS
 PRESENT = 2.0  # the size of a slot's first parameter, where it holds an object
 _OCCUPIED = 0.1  # the share of standard normal values that mean so
 _THRESHOLD = -ndtri(_OCCUPIED / 2)
-_COUNTS = np.arange(SLOTS + 1)
-# Before overlaps are ruled out, the number of objects is Poisson with a mean that is unsure.
-_COUNT_PRIOR = (_COUNTS + 1) * 0.6**_COUNTS
-_LOG_CHOICES = gammaln(SLOTS + 1) - gammaln(SLOTS - _COUNTS + 1)
-_LOG_OCCUPATION = _COUNTS * np.log(_OCCUPIED) + (SLOTS - _COUNTS) * np.log1p(-_OCCUPIED)
-_TRIED_OBJECTS = 600
+# By the number of objects: the log probability that exactly the first slots are occupied, and that
+# times the number of ways to give each object a slot.
+_LOG_OCCUPATION = COUNTS * np.log(_OCCUPIED) + (SLOTS - COUNTS) * np.log1p(-_OCCUPIED)
+_LOG_PLACINGS = _LOG_OCCUPATION + gammaln(SLOTS + 1) - gammaln(SLOTS - COUNTS + 1)
 # The median radius as a share of half the body's width, and the spread of its log.
 _RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.18, 0.55, 0.2
 # No current gets into an object of this log contrast, so no reading tells whether it is a pipe or
@@ -70,7 +68,8 @@ class Slots(Parameterisation):
         self._painter = _PAINTERS[mesh.dimension](mesh, self._settings)
         self.place = 1 + np.array(self._painter.place)  # the columns of a slot that hold its centre
         self.vagueness = self._painter.vagueness
-        self._weigh_counts()
+        self._population = Population(self._painter)
+        self._log_weights = self._population.log_weights - _LOG_PLACINGS + gammaln(COUNTS + 1)
         self._uneven = UnevenBackground(mesh)
 
     def conductivity(self, theta: Array) -> Array:
@@ -103,27 +102,19 @@ class Slots(Parameterisation):
         """(batch,)."""
         scene = self._scene(theta)
         count = np.bincount(scene.objects.row, minlength=len(theta))
-        return super().log_density(theta) + self._log_weights[count] - _penalty(scene, len(theta))
+        return super().log_density(theta) + self._log_weights[count] - scene.penalties(len(theta))
 
     def exact_draws(self, count: int, rng: Generator) -> Array:
-        """By rejection: first of objects beyond the wall, and then of bodies with overlaps."""
+        """Sets of objects, in random slots."""
         theta = np.empty((0, len(self.start)))
         while len(theta) < count:
-            objects, penalties, share = self._lone_objects(8 * count + _TRIED_OBJECTS, rng)
-            chances = _COUNT_PRIOR * (share / self._share_within) ** _COUNTS
-            counts = rng.choice(_COUNTS, len(objects), p=chances / chances.sum())
-            counts = counts[np.cumsum(counts) <= len(objects)]
-            tried = rng.standard_normal((len(counts), len(self.start)))
-            held = rng.permuted(counts[:, None] > np.arange(SLOTS), axis=1)
-            slots, tails = slots_of(tried), _OCCUPIED / 2
-            first = rng.uniform(np.where(held, 0, tails), np.where(held, tails, 0.5))
-            slots[..., 0] = ndtri(first) * rng.choice([-1, 1], held.shape)
-            slots[held] = np.column_stack(
-                [np.abs(slots[held][:, 0]) * objects[: held.sum(), 0], objects[: held.sum(), 1:]]
-            )
-            overlaps = _penalty(self._painter.scene(objects_of(tried)), len(tried))
-            overlaps -= np.bincount(np.nonzero(held)[0], penalties[: held.sum()], len(tried))
-            theta = np.vstack([theta, tried[overlaps < rng.exponential(size=len(tried))]])
+            counts, objects = self._population.draw(count - len(theta), rng)
+            more, tail = rng.standard_normal((len(counts), len(self.start))), _OCCUPIED / 2
+            slots, held = slots_of(more), rng.permuted(counts[:, None] > COUNTS[:-1], axis=1)
+            slots[..., 0] = ndtri(rng.uniform(tail, 1 - tail, held.shape))
+            objects[:, 0] *= -ndtri(rng.uniform(0, tail, len(objects)))
+            slots[held] = objects
+            theta = np.vstack([theta, more])
         return theta[:count]
 
     def log_density_gradient(self, theta: Array) -> Array:
@@ -189,7 +180,7 @@ class Slots(Parameterisation):
         It assumes that empty slots are all zero, and that the others start with ±`PRESENT`.
         """
         unused = (count + (SLOTS - count) * SLOT) / 2 * np.log(2 * np.pi) + count * PRESENT**2 / 2
-        return _LOG_CHOICES[count] + _LOG_OCCUPATION[count] - count * np.log(2) + unused
+        return _LOG_PLACINGS[count] - count * np.log(2) + unused
 
     def discs(self, slots: Array) -> tuple[Array, Array]:
         """The centres (..., d) and rough radii (...), in m, of slots (..., SLOT)."""
@@ -223,35 +214,6 @@ class Slots(Parameterisation):
         image, odd = slot.copy(), 1 + np.array(ODD_IN_Z)
         image[odd] = 2 * ring[odd] - slot[odd]
         return image
-
-    def _weigh_counts(self) -> None:
-        """The factor on each number of objects that gives it its prior, and normalises the whole.
-
-        An object that leaves the body is drawn again, so the wall does not make objects rarer.
-        """
-        objects, penalties, self._share_within = self._lone_objects(
-            _TRIED_OBJECTS, np.random.default_rng(0)
-        )
-        index = np.arange(len(objects) // 2 * 2)
-        pairs = Occupants(index // 2, index % 2, objects[index, 0], objects[index, 1:])
-        overlaps = _penalty(self._painter.scene(pairs), len(index) // 2)
-        apart = np.exp(penalties[index].reshape(-1, 2).sum(axis=1) - overlaps).mean()
-        total = _COUNT_PRIOR @ min(apart, 1.0) ** (_COUNTS * (_COUNTS - 1) / 2)
-        binomial = _LOG_CHOICES - gammaln(_COUNTS + 1) + _LOG_OCCUPATION
-        self._log_weights = (
-            np.log(_COUNT_PRIOR / total) - _COUNTS * np.log(self._share_within) - binomial
-        )
-
-    def _lone_objects(self, tries: int, rng: Generator) -> tuple[Array, Array, float]:
-        """Slots (object, SLOT) that the wall lets through, their penalties, and their share."""
-        slots, rows = rng.standard_normal((tries, SLOT)), np.arange(tries)
-        slots[:, 0] = np.sign(slots[:, 0])
-        scene = self._painter.scene(Occupants(rows, 0 * rows, slots[:, 0], slots[:, 1:].copy()))
-        penalties = _penalty(scene, tries)
-        kept = penalties < rng.exponential(size=tries)
-        if kept.sum() < 2:
-            raise InputError("prior: objects of this size hardly fit into the body")
-        return slots[kept], penalties[kept], float(np.exp(-penalties).mean())
 
     def _blur(self, body: Linearisation) -> Array:
         """An edge is only so sharp, in the mesh and in a real body."""
@@ -291,11 +253,6 @@ class Slots(Parameterisation):
         objects, gradient = self._scene(theta).objects, np.zeros_like(theta)
         slots_of(gradient)[objects.row, objects.slot, 1:] = by_parameters
         return gradient
-
-
-def _penalty(scene: Scene, rows: int) -> Array:
-    """What crowding takes from the log density of each body."""
-    return np.bincount(scene.objects.row, np.sum(scene.crowding**2, axis=1), rows) / 2
 
 
 @lru_cache(maxsize=16)
