@@ -110,12 +110,14 @@ def test_kills_at_random_moments_lose_nothing(rig):
 
 def test_a_series_keeps_the_frames_that_it_redid(recordings, tmp_path, monkeypatch):
     frames = np.array([each.voltages for each in recordings])
-    first = eb.series(frames, SETUP, 2, checkpoint=tmp_path)
+    first = eb.series(frames, SETUP, 2, prior="smooth", checkpoint=tmp_path)
     assert first.summary["frames"]["nonlinear"] == 1
     monkeypatch.setattr("eitbayes.timeseries.solver.frame_mode", None)
     assert (
-        eb.series(frames, SETUP, 2, checkpoint=tmp_path).tree["frames"].equals(first.tree["frames"])
+        eb.series(frames, SETUP, 2, prior="smooth", checkpoint=tmp_path)
+        .tree["frames"]
+        .equals(first.tree["frames"])
     )
     frames[0, 0, 3] *= 1.01
     with pytest.raises(eb.InputError, match="cannot be resumed"):
-        eb.series(frames, SETUP, 2, checkpoint=tmp_path)
+        eb.series(frames, SETUP, 2, prior="smooth", checkpoint=tmp_path)

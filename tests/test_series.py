@@ -10,19 +10,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from tanks import SETUP, SETUP_TEXT, changed, cli
 
 import eitbayes as eb
 from eitbayes.geometry.wall import Wall
 from eitbayes.io import read
-from eitbayes.results.linear import Spectrum
 from eitbayes.results.series_record import Path as Solved
 from eitbayes.study.series_model import SeriesModel
 from eitbayes.study.setups import as_setup, mesh_of, protocol_of
 from eitbayes.study.simulate import measured, on_cells
-from eitbayes.timeseries.frame_mode import frame_mode, frame_posterior
-from eitbayes.timeseries.reducer import Reducer
-from eitbayes.timeseries.steep_field import SteepField
+from eitbayes.timeseries.frame_mode import frame_mode
 
 CHEST = Path(__file__).parents[1] / "examples" / "setups" / "goettingen.toml"
 HALVES = changed(regions={"west": "left", "east": "right"})
@@ -74,7 +72,7 @@ def test_the_curves_follow_the_truth_and_their_average_keeps_the_shared_error(br
     assert result.summary["approximation"]
     values = result.frames.regions[:, :, 0]
     truth = 1 - np.outer(depths, [0.09, 0.18, 0.0])
-    assert np.mean((values[..., 1] <= truth) & (truth <= values[..., 2])) > 0.75
+    assert np.mean((values[..., 1] <= truth) & (truth <= values[..., 2])) > 0.85
     assert np.abs(values[..., 0] - truth).max() < 0.005
     average, widths = result.average().iloc[2], values[:, 1, 2] - values[:, 1, 1]
     assert 0.6 * widths.mean() < average["upper"] - average["lower"] < widths.mean()
@@ -82,28 +80,92 @@ def test_the_curves_follow_the_truth_and_their_average_keeps_the_shared_error(br
     assert np.nanmean(tidal["difference"]) == pytest.approx(-0.2 * 0.09, abs=0.002)
     assert tidal["difference_upper"][10, 5] < -0.1
     assert tidal["difference_lower"][10, 15] < 0 < tidal["difference_upper"][10, 15]
+    true = result.grid(20).image(disc(0.8)(result.grid(20).points) - 1)
+    covered = (tidal["difference_lower"] <= true) & (true <= tidal["difference_upper"])
+    assert covered[~np.isnan(true)].mean() > 0.85
 
 
-@given(seed=st.integers(0, 1000), amplitude=st.floats(0.01, 2.0))
-def test_the_diagonal_form_is_the_gaussian_posterior_mean(seed, amplitude):
-    rng = np.random.default_rng(seed)
-    slopes, readings = rng.normal(size=(6, 9)), rng.normal(size=6)
-    prior = np.diag(np.r_[1e-12, np.full(8, amplitude**2)])
-    spread, vectors = np.linalg.eigh(slopes[:, 1:] @ slopes[:, 1:].T)
-    gain = np.vstack([np.zeros(6), slopes[:, 1:].T @ vectors])
-    expected = prior @ slopes.T @ np.linalg.solve(slopes @ prior @ slopes.T + np.eye(6), readings)
-    found = Spectrum(gain, spread).estimate((readings @ vectors)[None], amplitude)[0]
-    np.testing.assert_allclose(found, expected, atol=1e-8)
+@pytest.fixture(scope="module")
+def long_breaths(breaths):
+    """The same 24 bodies five times over, each time with other noise."""
+    depths = np.tile(breaths[0], 5)
+    clean = record([disc(1 - each) for each in breaths[0]], noise=0)
+    frames = np.tile(clean, (5, 1)) * np.random.default_rng(1).normal(1, 0.001, (120, 208))
+    return depths, frames, eb.series(frames, HALVES, 1)
+
+
+def test_draws_agree_with_the_bands_and_share_their_errors(long_breaths):
+    result = long_breaths[2]
+    points = [[-0.045, 0.0], [0.03, 0.04]]
+    draws, bands = result.draws(points)[0], result.at(points)
+    assert draws.shape == (200, 120, 2)
+    assert result.frames.courses.shape[1] < 8
+    widths = bands["ratio_upper"] - bands["ratio_lower"]
+    # A quantile of 200 draws has a standard error of 0.045 of the band's width.
+    for key, share in (("ratio_lower", 0.05), ("ratio_upper", 0.95)):
+        assert np.abs((np.quantile(draws, share, axis=0) - bands[key]) / widths).max() < 4 * 0.045
+    # Frames 7 and 31 show the same body, so only their noise is left in their difference.
+    assert np.std(draws[:, 6, 0] - draws[:, 30, 0]) < 0.2 * np.std(draws[:, 6, 0])
+    deepest = result.expectation(lambda ratio: ratio[:, 0].min(), points)
+    assert deepest.value == pytest.approx(draws[:, :, 0].min(axis=1).mean(), rel=1e-5)
+    weights = np.eye(120)[6] - np.eye(120)[12]
+    logs = np.log(draws[:, 6] / draws[:, 12])
+    np.testing.assert_allclose(result.log_sums(points, weights)[0, :, 0], logs, atol=0.005)
+
+
+def test_a_step_in_the_level_is_not_the_tidal_image(long_breaths):
+    frames = long_breaths[1] * np.repeat([1, 1.1], 60)[:, None]
+    result = eb.series(frames, HALVES)
+    assert len(result.breaths) in (8, 9)
+    assert np.nanmean(result.images(20)["tidal"]) == pytest.approx(-0.2 * 0.09, abs=0.004)
+
+
+def test_a_long_series_keeps_a_frame_with_gaps_and_a_rare_event(long_breaths):
+    _, frames, sound = long_breaths
+    frames = np.tile(frames, (8, 1)) * np.random.default_rng(2).normal(1, 0.001, (960, 208))
+    frames[6, 20:80] = np.nan
+    # No sample of every second frame holds this one.
+    frames[501] = record([disc(0.8, centre=(0.03, 0.05))])[0]
+    result = eb.series(frames, HALVES, 1)
+    assert result.frames.answered.all()
+    assert result.frames.regions[6, 1, 0, 0] == pytest.approx(
+        sound.frames.regions[6, 1, 0, 0], abs=0.003
+    )
+    assert result.frames.noise_factor[6] > result.frames.noise_factor[30::24].max()
+    assert result.at([[0.03, 0.05]], [502])["ratio_upper"] < 0.9
+
+
+def test_the_draws_of_an_inversion_have_the_gaussian_posterior():
+    water, body = (eb.load(each, SETUP) for each in record([lambda _: 1.0, disc(0.9)]))
+    model = SeriesModel(water, np.array([[water.voltages, body.voltages]]), None, 0)
+    found = model.linear.invert(model.sample[0])
+    precision = np.diag(found.spread**-2) + found.slopes.T @ np.linalg.solve(
+        found.errors, found.slopes
+    )
+    mean = np.linalg.solve(precision, found.slopes.T @ np.linalg.solve(found.errors, found.values))
+    white = np.linalg.cholesky(precision)
+    assert np.abs((found.theta - mean) @ white).max() < 0.01
+    for normals in (model.linear.normals(1), model.linear.normals(2, like=model.sample[0])):
+        squares = (found.deviations(normals) @ white) ** 2
+        assert squares.mean() == pytest.approx(1, abs=4 * np.sqrt(2 / squares.size))
+        assert np.abs(squares.mean(axis=0) - 1).max() < 5 * np.sqrt(2 / len(squares))
+
+
+def test_any_prior_can_be_followed():
+    frames = record([lambda _: 1.0, disc(0.3)])
+    result = eb.series(frames[1:], SETUP, frames[0], prior={"kind": "smooth", "contrast": 1.8})
+    found = result.at([[-0.045, 0.0], [0.05, 0.0]])
+    assert found["ratio_upper"][0, 0] < 0.7 < found["ratio_lower"][0, 1]
+    assert result.draws([[0.0, 0.0]]).shape == (1, 100, 1, 1)
 
 
 def test_the_gradient_of_a_frames_posterior_matches_finite_differences():
     water, gas = (eb.load(each, SETUP) for each in record([lambda _: 1.0, disc(1e-3)]))
     model = SeriesModel(water, np.array([[water.voltages, gas.voltages]]), None, 0)
-    reducer = Reducer(model.linear.change.under(SteepField))
-    mode = frame_mode(reducer, model.mended(gas.voltages))
-    posterior, scales = frame_posterior(reducer.change, mode)
+    mode = frame_mode(model.linear.inverter, model.sample[0], model.linear.variance)
+    posterior = mode.posterior
     rng = np.random.default_rng(0)
-    points = mode.theta / scales + 0.05 * rng.normal(size=(4, len(scales)))
+    points = mode.theta + 0.05 * rng.normal(size=(4, len(mode.theta)))
     step = 1e-6 * rng.normal(size=points.shape)
     terms = posterior.log_density_and_gradient(points)[1] * step
     measured = (posterior.log_density(points + step) - posterior.log_density(points - step)) / 2
@@ -112,17 +174,15 @@ def test_the_gradient_of_a_frames_posterior_matches_finite_differences():
 
 def test_large_changes_are_redone_and_the_full_posterior_agrees():
     layer = [disc(1e-3, 0.05, (0, 0)), lambda points: np.where(points[:, 1] > 0.04, 1e-3, 1.0)]
-    result = eb.series(
-        record([lambda _: 1.0, disc(0.97), *layer, *[disc(0.5)] * 2]), SETUP, 1, full=6
-    )
-    assert list(result.frames.path[1:]) == [
-        Solved.LINEARISED,
-        *[Solved.NONLINEAR] * 3,
-        Solved.SAMPLED,
-    ]
+    frames = record([lambda _: 1.0, disc(0.97), *layer, *[disc(0.5)] * 2, layer[0]])
+    result = eb.series(frames, SETUP, 1, full=(6, 7))
+    paths = [Solved.LINEARISED, *[Solved.NONLINEAR] * 2, Solved.LINEARISED, *[Solved.SAMPLED] * 2]
+    assert list(result.frames.path[1:]) == paths
     assert result.converged
     assert result.frames.regions[2:4, 0, 1, 0] == pytest.approx([0.25, 0.252], rel=0.08)
-    approximate, (_, lower, upper) = result.frames.regions[4:, 0, 0]
+    for _, lower, upper in result.frames.regions[[2, 6], 0, 1]:
+        assert 0.2 < lower < 0.25 < upper < 0.3
+    approximate, (_, lower, upper) = result.frames.regions[4:6, 0, 0]
     assert lower < approximate[0] < upper < lower + 0.02
 
 
@@ -153,7 +213,13 @@ def test_a_frame_of_zeros_has_no_answer_and_the_others_keep_theirs(breaths):
     frames[9] = 0
     result = eb.series(frames, SETUP, 1)
     assert np.isnan(result.frames.regions[:, 0, 0, 0]).nonzero()[0].tolist() == [9]
-    assert "no answer for frame 10" in result.summary["warnings"][-1]
+    assert "no answer for frame 10: most readings are" in result.summary["warnings"][-1]
+    images = result.images(8)
+    assert np.isnan(images["ratio"][9]).all()
+    assert np.isnan(result.draws([[0.0, 0.0]], [9, 10])[0, 0, :, 0]).tolist() == [False, True]
+    assert np.flatnonzero(~images["answered"]).tolist() == [9]
+    ax = eb.figures.curves(result, Figure().gca())
+    assert "no answer" in [each.get_text() for each in ax.get_legend().get_texts()]
 
 
 def test_the_command_writes_curves_images_and_a_small_page(rig, breaths):
@@ -173,6 +239,7 @@ def test_the_command_writes_curves_images_and_a_small_page(rig, breaths):
     page = Path("o/report.html").read_text("utf-8")
     assert 'type="range"' in page
     assert len(page) < 2e6
+    assert "--series --out again --seed 0 --reference 1-2" in page
     stored = eb.Result.open("o")
     assert stored.summary == json.loads(Path("o/summary.json").read_text())
     assert as_setup(tomllib.loads(stored.settings["setup"])) == as_setup("rig.toml")
@@ -196,7 +263,7 @@ def test_reading_in_blocks_changes_nothing(breaths, tmp_path, monkeypatch, name)
     [
         ({}, {"reference": 99}, "only 24"),
         ({}, {"full": (20, 30)}, "from 1 to 24"),
-        ({}, {"prior": "inclusions"}, "smooth prior"),
+        ({}, {"prior": "wavy"}, "wavy"),
         ({"regions": {"a": "north"}}, {}, "found 'north'"),
         ({"regions": {"=1+1": "left"}}, {}, "letters"),
         ({"regions": {"a": {"shape": "circle", "centre": [1, 1], "radius": 0.1}}}, {}, "outside"),
@@ -252,7 +319,8 @@ def test_electrodes_at_stated_places():
 def test_the_baby_breathes_with_two_lungs(data):
     result = eb.series(data / "goettingen/P04P-1016.get", CHEST)
     right, left = result.frames.regions[:, 1:3, 0, 0].T
-    assert np.corrcoef(right, left)[0, 1] > 0.5
+    # The left half holds the heart too, and the level shifts once on the right.
+    assert np.corrcoef(right, left)[0, 1] > 0.65
     across = result.images()["tidal"][12:20, 4:28].mean(axis=0)
     assert max(across[:11].min(), across[15:].min()) < -0.02 < 0 < across[11:15].max()
 

@@ -235,10 +235,14 @@ def test_a_long_pipe_gives_its_gas_fraction(tmp_path):
 
 
 @pytest.mark.parametrize("seed", [5, 11])
-def test_every_flow_in_a_long_pipe_is_within_its_interval(seed):
+def test_flows_in_a_long_pipe_are_within_their_intervals(seed):
     """On seed 5, a climb with no limit on its amplitude runs off to a false mode."""
-    for name, (_, lower, upper), true in series.pipe(seed):
-        assert lower < true < upper < 1.4 * true, name
+    _, found, true = map(np.array, zip(*series.pipe(seed), strict=True))
+    mean, lower, upper = found.T / true
+    # Of nine honest 90% intervals, more than two miss in one run of twenty.
+    assert np.sum((lower < 1) & (upper > 1)) >= 7
+    assert np.abs(mean - 1).max() < 0.1
+    assert upper.max() < 1.4
 
 
 def test_act5_files_give_their_own_patterns(tmp_path):

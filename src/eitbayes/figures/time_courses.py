@@ -13,7 +13,7 @@ from eitbayes.figures.charts import band
 from eitbayes.figures.overview import headed
 from eitbayes.geometry.grid import view
 from eitbayes.results.regions import QUANTITIES
-from eitbayes.results.series_record import Path, SeriesRecord
+from eitbayes.results.series_record import SeriesRecord
 from eitbayes.results.stored import Stored
 
 PIXELS = 64
@@ -35,6 +35,7 @@ def curves(
         band(ax, result.time[starts], lower[:, index], upper[:, index], style["color"])
         marker = "." if len(starts) < 40 else ""
         ax.plot(result.time[starts], values[starts, index, 0], marker=marker, label=name, **style)
+    _mark_gaps(result, ax)
     # An entry of the legend is as long as its name and about eight more characters.
     entry = canvas.CHARACTER[0] * rcParams["font.size"] * (8 + max(map(len, result.region_names)))
     columns = max(1, int(ax.bbox.width / ax.figure.dpi * 72 / entry))
@@ -43,6 +44,14 @@ def curves(
         text.set_parse_math(False)
     ax.set(xlabel=time_label(result), xlim=result.time[[0, -1]] if len(values) > 1 else None)
     return finished(result, ax, ylabel=_LABELS[quantity], ylim=limits)
+
+
+def _mark_gaps(result: SeriesRecord, ax: Axes) -> None:
+    """However long the recording, a frame without an answer gets a line that can be seen."""
+    if (gaps := result.time[~result.frames.answered]).size:
+        style = line(0.7, color=canvas.ALARM, alpha=0.5, label="no answer")
+        gaps = gaps[:: -(-len(gaps) // (10 * _MOST_POINTS))]
+        ax.vlines(gaps, 0, 1, transform=ax.get_xaxis_transform(), **style)
 
 
 def time_label(result: SeriesRecord) -> str:
@@ -86,7 +95,7 @@ def _about_zero(image: Array) -> tuple[float, float]:
 
 def has_images(result: SeriesRecord) -> bool:
     """Whether there are any to show. Even on request, a frame with no answer has none."""
-    return result.shows_images and bool((result.frames.path < Path.UNFITTED).any())
+    return result.shows_images and bool(result.frames.answered.any())
 
 
 def overview(result: SeriesRecord) -> Figure:

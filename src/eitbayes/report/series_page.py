@@ -11,7 +11,7 @@ from eitbayes.figures import time_courses as figures
 from eitbayes.figures.canvas import DIVERGING
 from eitbayes.geometry.grid import view
 from eitbayes.report.page import MAP_FRAME, Frame, picture, template
-from eitbayes.report.series_text import finding, headline
+from eitbayes.report.series_text import command, finding, headline, model_rows
 from eitbayes.results.series_record import PIXELS, SeriesRecord
 
 _MOST_FRAMES = 1500  # on the slider, which keeps the page to about 2 MB
@@ -23,7 +23,8 @@ def render(result: SeriesRecord) -> str:
     """The report's HTML."""
     return template("series_page.html").render(
         result=result, summary=result.summary, settings=result.settings, figures=figures,
-        headline=headline(result), finding=finding(result),
+        headline=headline(result), finding=finding(result), model=model_rows(result),
+        command=command(result),
         image=partial(picture, result, MAP_FRAME),
         chart=partial(picture, result, _CURVES_FRAME), frame=_CURVES_FRAME.axes,
         film=_film(result) if figures.has_images(result) else None,

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtr, ndtri
+from scipy.spatial import KDTree
 
-from eitbayes.arrays import Array, Indices, Mask
-from eitbayes.compiled import vectorised
+from eitbayes.arrays import Array, Mask
 from eitbayes.model.objects import INTERVAL
 
 QUANTITIES = ("ratio", "fraction")
@@ -24,8 +23,8 @@ _RULES = {
 # The range of s in (1 − ratio) / (1 + s · ratio). Rods block no current along themselves, and in a
 # pipe anything from none to a third of it runs that way.
 _SHAPES = {"maxwell spheres": (0.5, 0.5), "maxwell pipe": (2 / 3, 1.0)}
-# No rule is exact for shapes and crowding that the electrodes cannot resolve.
-_RULE_ERROR = 0.033  # a share of the fraction
+
+_GAS = 0.1  # a ratio that no bubbles in a liquid give, however closely they are packed
 
 
 class Regions(NamedTuple):
@@ -35,6 +34,7 @@ class Regions(NamedTuple):
     weights: sparse.csr_array
     rule: str
     threshold: float
+    neighbours: sparse.csr_array | None = None  # (points, points): see `resolving`
 
     @classmethod
     def of(
@@ -44,50 +44,54 @@ class Regions(NamedTuple):
         weights = shares.T @ np.column_stack(list(inside.values())).astype(float)
         return cls(list(inside), sparse.csr_array(weights / weights.sum(axis=0)), rule, threshold)
 
+    def resolving(self, points: Array, length: float) -> "Regions":
+        """For a field that blurs gas over this `length` in m.
+
+        Beside gas, a ratio between 0 and 1 may be its blurred edge, which conducts like layers
+        along the current, or crowded bubbles, which obey Bruggeman's rule. Readings cannot tell, so
+        there each draw's rule lies anywhere between those two.
+        """
+        tree = KDTree(points)
+        near = tree.sparse_distance_matrix(tree, length, output_type="ndarray")
+        links = np.ones(len(near), np.float32), (near["i"], near["j"])
+        return self._replace(neighbours=sparse.csr_array(links))
+
     @property
     def described(self) -> str:
         """The rule in words."""
         return _RULES[self.rule].format(threshold=self.threshold)
 
-    def draws(
-        self, ratio: Array, factors: Array, distortion: tuple[Array, Array] | None = None
-    ) -> Array:
-        """The quantities (frame, region, quantity, draw).
-
-        A draw is a frame's `ratio` (frame, point) times its `factors` (point, draw), and times
-        one plus the product of any `distortion`, whose two arrays have the same shapes.
-        """
-        count = factors.shape[1]
-        found = np.zeros((len(ratio), len(self.names), len(QUANTITIES), count), np.float32)
-        ratio, factors, amounts, fields = (
-            np.ascontiguousarray(each, np.float32)
-            for each in (ratio, factors, *(distortion or (0 * ratio, factors)))
-        )
-        shares = ndtr(even_normals(count, seed=1))
-        shape = np.interp(shares, (0, 1), _SHAPES.get(self.rule, (1, 1))).astype(np.float32)
-        threshold = np.float32(self.threshold if self.rule == "area" else 0.0)
-        weights, scratch = self.weights.astype(np.float32), np.empty((2, count), np.float32)
-        _accumulate(
-            ratio, factors, amounts, fields, weights.indptr, weights.indices, weights.data, shape,
-            threshold, scratch, found,
-        )  # fmt: skip
-        found[:, :, 1] *= 1 + _RULE_ERROR * even_normals(count)
-        return found
+    def fraction(self, ratio: Array, score: Array | float) -> Array:
+        """Point by point, where the rule's unknown shape lies `score` deviations from its mean."""
+        if self.rule == "area":
+            return (ratio < self.threshold).astype(ratio.dtype)
+        low, high = _SHAPES.get(self.rule, (1.0, 1.0))
+        shape = np.asarray((low + high) / 2 + (high - low) * score / 12**0.5, ratio.dtype)
+        return (1 - ratio) / (1 + shape * ratio)
 
     def of_draws(self, ratios: Array) -> Array:
         """The quantities (region, quantity, draw) of one frame's draws (point, draw)."""
-        return self.draws(np.ones((1, len(ratios))), ratios)[0]
-
-
-def even_normals(count: int, seed: int = 0) -> Array:
-    """Standard normal quantiles, in an order that has nothing to do with that of any draws."""
-    return np.random.default_rng(seed).permutation(ndtri((np.arange(count) + 0.5) / count))
+        # Even steps from 0 to 1, in orders that have nothing to do with that of any draws.
+        count, rng = ratios.shape[1], np.random.default_rng(0)
+        places, crowding = ((rng.permutation(count) + 0.5) / count for _ in range(2))
+        fractions = self.fraction(ratios, 12**0.5 * (places - 0.5))
+        if self.neighbours is not None and self.rule != "area" and (gas := ratios < _GAS).any():
+            bruggeman = ratios ** (2 / 3 if self.rule == "maxwell spheres" else 1 / 2)
+            if self.rule == "maxwell pipe":  # To the current along a pipe, all gas is layers.
+                crowding *= np.interp(places, (0, 1), _SHAPES[self.rule])
+            unsure = 1 - crowding * bruggeman - (1 - crowding) * ratios
+            fractions = np.where(self.neighbours @ gas.astype(np.float32) > 0, unsure, fractions)
+        return np.stack([self.weights.T @ each for each in (ratios, fractions)], axis=1)
 
 
 def statistics(draws: Array) -> Array:
-    """(..., draw) -> (..., statistic)."""
-    ends = [round(share * (draws.shape[-1] - 1)) for share in INTERVAL]
-    return np.concatenate([draws.mean(axis=-1, keepdims=True), np.sort(draws)[..., ends]], axis=-1)
+    """(..., draw) -> (..., statistic). At Weibull's ranks, however few the draws, 90% is 90%."""
+    count = draws.shape[-1]
+    ranks = np.clip(np.array(INTERVAL) * (count + 1) - 1, 0, count - 1)
+    ordered, below = np.sort(draws), np.floor(ranks).astype(int)
+    lower, upper = ordered[..., below], ordered[..., np.minimum(below + 1, count - 1)]
+    ends = lower + (upper - lower) * (ranks - below).astype(draws.dtype)
+    return np.concatenate([draws.mean(axis=-1, keepdims=True), ends], axis=-1)
 
 
 def region_summary(names: list[str], values: Array) -> dict[str, Any]:
@@ -102,29 +106,6 @@ def region_summary(names: list[str], values: Array) -> dict[str, Any]:
         }
         for name, own in zip(names, values, strict=True)
     }  # fmt: skip
-
-
-@vectorised
-def _accumulate(
-    ratio: Array, factors: Array, amounts: Array, fields: Array, start: Indices, region: Indices,
-    weight: Array, shape: Array, threshold: np.float32, scratch: Array, found: Array,
-) -> None:  # fmt: skip
-    one, least, values, fractions = np.float32(1), np.float32(0.1), scratch[0], scratch[1]
-    for frame in range(len(ratio)):
-        for point in range(len(factors)):
-            centre, amount = ratio[frame, point], amounts[frame, point]
-            for draw in range(len(values)):
-                value = (
-                    centre * factors[point, draw] * max(one + amount * fields[point, draw], least)
-                )
-                mixed = (one - value) / (one + shape[draw] * value)
-                values[draw] = value
-                fractions[draw] = np.float32(value < threshold) if threshold > 0 else mixed
-            for term in range(start[point], start[point + 1]):
-                share, total = weight[term], found[frame, region[term]]
-                for draw in range(len(values)):
-                    total[0, draw] += share * values[draw]
-                    total[1, draw] += share * fractions[draw]
 
 
 def region_table(numbers: Any, time: Any, names: list[str], values: Array) -> pd.DataFrame:

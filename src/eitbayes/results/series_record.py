@@ -1,50 +1,32 @@
 """A finished series: a typed view of its tree. docs/series.md has the layout."""
 
-from collections.abc import Iterator, Sequence
-from enum import IntEnum
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from eitbayes.arrays import Array, Indices, blocks
+from eitbayes.arrays import Array, Indices, blocks, finite_array
 from eitbayes.errors import InputError
-from eitbayes.geometry.grid import Pixels
-from eitbayes.results.linear import AMPLITUDES, LEVEL_ERROR, LinearModel, Spectrum, lognormal
+from eitbayes.geometry.grid import PROBES_ACROSS, Grid, Pixels
+from eitbayes.montecarlo.diagnostics import monte_carlo_error
+from eitbayes.montecarlo.integrate import Average
+from eitbayes.results.cycles import cycles
+from eitbayes.results.format_one import FormatOne
+from eitbayes.results.frames import Frames
+from eitbayes.results.frames import Path as Path
 from eitbayes.results.regions import region_table
+from eitbayes.results.series_posterior import FieldPosterior, SeriesPosterior
 from eitbayes.results.stored import Stored
 
 PIXELS = 32
 SIGN = "change = σ / σ_ref − 1: positive is more conductive, so air or gas coming in is negative"
 _MOST_VALUES = 200_000_000  # in each stack of images
-_BLOCK = 1000  # frames at a time
-_LEAST_NOISE = 0.1  # of one frame's; drift keeps a mean of many from falling further
+_LEAST_CYCLES = 3
 
 FrameNumbers = Sequence[int] | Indices | None  # counted from 1, as in the file; None is all
-
-
-class Path(IntEnum):
-    """How a frame was solved. The last two give no answer."""
-
-    LINEARISED = 0
-    NONLINEAR = 1
-    SAMPLED = 2
-    UNFITTED = 3
-    UNCONVERGED = 4
-
-
-class Frames(NamedTuple):
-    """What is kept of each frame."""
-
-    coordinates: Array  # (frame, coordinate): see `LinearModel`
-    level: Array  # the log of an even change that was taken out first
-    amplitude_index: Indices
-    path: Indices
-    bad_electrode: Indices  # counted from 1, or 0
-    misfit: Array  # rms residual, as a share of each reading
-    regions: Array  # (frame, region, quantity, statistic)
-    own_noise: Array  # (frame, region): the share of the variance that no other frame has
 
 
 class SeriesRecord(Stored):
@@ -55,16 +37,14 @@ class SeriesRecord(Stored):
     @cached_property
     def frames(self) -> Frames:
         """The stored values of every frame."""
-        return Frames(*self.arrays("frames", *Frames._fields))
+        group = self.tree["frames"]
+        stored: Any = (np.asarray(group.data_vars.get(x, [])) for x in Frames._fields)
+        return Frames(*stored)
 
     @cached_property
-    def model(self) -> LinearModel:
-        """The linear model."""
-        gain, spread, *others, distortion = self.arrays(
-            "linear_model", *Spectrum._fields, *LinearModel._fields[1:]
-        )
-        modes, theta, signal, noise = others
-        return LinearModel(Spectrum(gain, spread), modes, theta, signal, noise, float(distortion))
+    def _posterior(self) -> SeriesPosterior:
+        kind = FormatOne if "linear_model" in self.tree else FieldPosterior
+        return kind(self, self.frames)
 
     @property
     def numbers(self) -> Indices:
@@ -89,28 +69,55 @@ class SeriesRecord(Stored):
 
     def average(self, frames: FrameNumbers = None) -> pd.DataFrame:
         """Each region's mean over time. Only the error that is a frame's own averages away."""
-        rows, totals = self._answered(frames), np.zeros((3, *self.frames.regions.shape[1:]))
-        for block in blocks(len(rows), _BLOCK):
-            values = self.frames.regions[rows[block]].astype(float)
-            reach, own = values - values[..., :1], self.frames.own_noise[rows[block], :, None, None]
-            totals += np.sum([values, reach * np.sqrt(1 - own), reach**2 * own], axis=1)
-        means, shared, variances = totals / len(rows)
-        found = means[..., :1] + np.sqrt(shared**2 + variances / len(rows)) * [0, -1, 1]
+        found = self._posterior.average(self._answered(frames))
         return region_table([0], [0.0], self.region_names, found[None]).iloc[:, 2:]
 
-    def at(self, points: Array, frames: FrameNumbers = None) -> dict[str, Array]:
+    def at(self, points: ArrayLike, frames: FrameNumbers = None) -> dict[str, Array]:
         """The ratio's mean and 90% bounds, and the change, (frame, P) at points (P, d) in m."""
         self.require_answer(unconverged=True)
-        rows, to_points = self._rows(frames), self.basis.at(self._points(points))
-        if len(rows) * to_points.shape[0] > _MOST_VALUES:
-            raise InputError(
-                f"expected up to {_MOST_VALUES} values: ask for fewer pixels or frames"
-            )
-        found = np.empty((3, len(rows), to_points.shape[0]), np.float32)
-        for block, nodes in self._nodes(rows):
-            found[:, block] = [(to_points @ each.T).T for each in nodes]
+        rows, points = self._rows(frames), self._points(points)
+        _require_room(len(rows) * len(points))
+        found = self._posterior.bounds(points, rows)
         names = ("ratio", "ratio_lower", "ratio_upper")
         return dict(zip(names, found, strict=True)) | {"change": found[0] - 1}
+
+    def draws(
+        self, points: ArrayLike, frames: FrameNumbers = None, unconverged: bool = False
+    ) -> Array:
+        """Joint draws of the ratio (chain, draw, frame, P) at points (P, d) in m, in one chain."""
+        self.require_answer(unconverged)
+        rows, points = self._rows(frames), self._points(points)
+        return self._draws(points, rows, slice(0, self._posterior.count(rows)))[None]
+
+    def log_sums(self, points: ArrayLike, weights: ArrayLike) -> Array:
+        """`weights` (sum, frame) times the log of the same draws: (chain, draw, sum, P).
+
+        It needs no room for the frames, so it serves for means and filters over a long recording.
+        """
+        self.require_answer()
+        weights = np.atleast_2d(finite_array(weights, "weights"))
+        if weights.shape[1:] != self.numbers.shape or not weights.any():
+            raise InputError(f"weights: expected rows of {len(self.numbers)}, not all zero")
+        if not self.frames.answered[rows := np.flatnonzero(weights.any(axis=0))].all():
+            raise InputError("weights: expected 0 for every frame that has no answer")
+        sums = self._posterior.log_sums(self._points(points), rows, weights[:, rows])
+        return np.moveaxis(sums, -1, 0)[None]
+
+    def expectation(
+        self, function: Callable[[Array], ArrayLike], points: ArrayLike | None = None,
+        frames: FrameNumbers = None,
+    ) -> Average:  # fmt: skip
+        """The conditional mean of `function`, and its Monte Carlo error.
+
+        It takes one draw's ratio (frame, P) at `points`, by default an even grid.
+        """
+        self.require_answer()
+        rows = self._rows(frames)
+        points = Grid(self.mesh, PROBES_ACROSS).points if points is None else self._points(points)
+        at_once = max(1, _MOST_VALUES // 10 // (len(rows) * len(points)))
+        parts = (self._draws(points, rows, x) for x in blocks(self._posterior.count(rows), at_once))
+        values = np.array([[function(draw) for part in parts for draw in part]], dtype=float)
+        return Average(values.mean(axis=(0, 1)), monte_carlo_error(values)[()])
 
     def stacks(self, pixels: Pixels, frames: FrameNumbers) -> dict[str, Array]:
         """The same as a stack of images, with time first and NaN outside the body."""
@@ -126,42 +133,41 @@ class SeriesRecord(Stored):
         for name, image in self.difference(*self.tidal_frames, grid).items():
             images[name.replace("difference", "tidal")] = image
         about = {"frame": self.numbers[rows], "time": self.time[rows], "sign": SIGN}
+        about["answered"] = self.frames.answered[rows]
         return images | about | grid.axes | self._labels
 
     def difference(
         self, first: FrameNumbers, second: FrameNumbers, pixels: int | Pixels | None = None
     ) -> dict[str, Array]:
         """Images of the mean ratio in the `first` frames less that in the `second`, with bounds."""
-        sets, model = [self._answered(each) for each in (first, second)], self.model
         grid = pixels if isinstance(pixels, Pixels) else self.grid(pixels)
-        means = [
-            sum(nodes[0].sum(axis=0) for _, nodes in self._nodes(rows)) / len(rows) for rows in sets
-        ]
-        # What the frames share cancels, so the error is that of a frame that holds the difference.
-        apart = np.subtract(*(self.frames.coordinates[rows].mean(axis=0) for rows in sets))[None]
-        noise = max(1 / len(sets[0]) + 1 / len(sets[1]), _LEAST_NOISE)
-        amplitude = AMPLITUDES[model.spectrum.amplitude(apart, noise)[0]]
-        field = model.field(model.spectrum.estimate(apart, amplitude, noise))[0]
-        reach = (lognormal(0 * field, model.sd(amplitude, field, noise))[1:] - 1) * np.mean(
-            means, axis=0
-        )
-        nodes = means[0] - means[1] + np.vstack([0 * field, reach])
-        images = grid.image((self.basis.at(grid.points) @ nodes.T).T)
-        return dict(
-            zip(("difference", "difference_lower", "difference_upper"), images, strict=True)
-        )
+        found = self._posterior.difference(grid.points, *map(self._answered, (first, second)))
+        names = ("difference", "difference_lower", "difference_upper")
+        return dict(zip(names, grid.image(found), strict=True))
 
     @cached_property
     def tidal_frames(self) -> tuple[Indices, Indices]:
-        """Those that the set-up names, or else the least and the most conductive tenth."""
+        """Those that the set-up names, or the ends of breaths, or else the two outer tenths."""
         if spans := self.settings["tidal"]:
             return np.arange(spans[0][0], spans[0][1] + 1), np.arange(spans[1][0], spans[1][1] + 1)
+        if len(self.breaths):
+            return self.numbers[self.breaths[:, 1]], self.numbers[self.breaths[:, [0, 2]].ravel()]
         rows = self._answered(None)
-        ordered, count = (
-            self.numbers[rows[self.frames.regions[rows, 0, 0, 0].argsort()]],
-            -(-len(rows) // 10),
-        )
-        return ordered[:count], ordered[-count:]
+        ordered = self.numbers[rows[self.frames.regions[rows, 0, 0, 0].argsort()]]
+        return ordered[: -(-len(rows) // 10)], ordered[len(rows) * 9 // 10 :]
+
+    @cached_property
+    def breaths(self) -> Indices:
+        """The `cycles` in which the `waveform` rises and falls again, if there are several."""
+        found = cycles(self.frames.waveform)
+        return found if len(found) >= _LEAST_CYCLES else found[:0]
+
+    def _draws(self, points: Array, rows: Indices, which: slice) -> Array:
+        _require_room((count := which.stop - which.start) * len(rows) * len(points))
+        found = np.empty((count, len(rows), len(points)), np.float32)
+        for each in self._posterior.pieces(points, rows, count):
+            found[:, each] = np.moveaxis(self._posterior.draws(points, rows[each], which), -1, 0)
+        return found
 
     def _rows(self, frames: FrameNumbers) -> Indices:
         rows = (self.numbers if frames is None else np.atleast_1d(frames)) - self.numbers[0]
@@ -178,26 +184,11 @@ class SeriesRecord(Stored):
 
     def _answered(self, frames: FrameNumbers) -> Indices:
         rows = self._rows(frames)
-        if not (answered := rows[self.frames.path[rows] < Path.UNFITTED]).size:
+        if not (answered := rows[self.frames.answered[rows]]).size:
             raise InputError("frames: none of them has an answer")
         return answered
 
-    def _nodes(self, rows: Indices) -> Iterator[tuple[slice, Array]]:
-        """Block by block, the ratio's statistics (statistic, frame, node)."""
-        model, frames = self.model, self.frames
-        numbers, redone = self.arrays("redone", "frame", "ratio")
-        for block in blocks(len(rows), _BLOCK):
-            at = rows[block]
-            grade = frames.amplitude_index[at]
-            theta = model.spectrum.estimate(frames.coordinates[at], AMPLITUDES[grade])
-            field = model.field(theta)
-            sd = np.empty_like(field)
-            for each in np.unique(grade):
-                sd[grade == each] = model.sd(AMPLITUDES[each], field[grade == each])
-            sd = np.hypot(sd, LEVEL_ERROR * frames.level[at, None])
-            nodes = lognormal(field + (theta[:, 0] + frames.level[at])[:, None], sd)
-            other = frames.path[at] != Path.LINEARISED
-            nodes[:, other] = redone[np.searchsorted(numbers, self.numbers[at[other]])].swapaxes(
-                0, 1
-            )
-            yield block, nodes
+
+def _require_room(values: int) -> None:
+    if values > _MOST_VALUES:
+        raise InputError(f"expected up to {_MOST_VALUES} values: ask for fewer points or frames")

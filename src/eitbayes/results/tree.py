@@ -9,7 +9,7 @@ import xarray as xr
 
 from eitbayes.model.unknown import CONDUCTIVITY, Variable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # What draws have under any prior. Each unknown adds its own `variables`.
 VARIABLES = {
     "parameters": Variable(("parameter",)),

@@ -15,20 +15,19 @@ from eitbayes.parallel.checkpoint import fingerprint, open_store
 from eitbayes.parallel.resources import resources
 from eitbayes.parallel.workers import Scheduler
 from eitbayes.progress import Progress, Status, silent
-from eitbayes.results.series_record import Frames
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.region_tables import SeriesSettings
 from eitbayes.study.assumptions import PriorLike
 from eitbayes.study.calibrate import CalibrationLike, as_calibration
-from eitbayes.study.load import Data
+from eitbayes.study.load import ARRAY_NAMES, Data
 from eitbayes.study.options import SeriesOptions
 from eitbayes.study.result import SeriesResult
 from eitbayes.study.series_assemble import assemble_series
+from eitbayes.study.series_frames import solve_field
 from eitbayes.study.series_model import SeriesModel, frame_span, reference_of
 from eitbayes.study.setups import SetupLike
 from eitbayes.study.stated import no_effect
 from eitbayes.study.stream import Stream
-from eitbayes.timeseries.solver import SeriesSolver
 
 Span = int | tuple[int, int]
 
@@ -56,7 +55,7 @@ def series(
         data, setup, protocol: As for `load`. An array is (frame, ...).
         reference: A recording, a frame's number, or (first, last) for their mean, counted from 1.
             By default it is what [reference] says, or else the mean of all frames.
-        prior: Changes to the set-up's [prior] table, which must be of the smooth kind.
+        prior: As for `reconstruct`. docs/series.md says how each kind is followed over time.
         calibration: The rig's shape, from `calibrate` or its file. By default it is as stated.
         full: The frame, (first, last), or "all", to be given the full posterior.
         seed, chains, draws, max_time: As for `reconstruct`, for each of those frames.
@@ -74,38 +73,42 @@ def series(
     settings = rig.series if rig else SeriesSettings()
     with resources(progress, scheduler) as mapper:
         progress(Status("Fitting"))
-        numbers, pairs, checksum, times = stream.survey()
+        numbers, pairs, checksum, times = survey = stream.survey()
         sampled = numbers if options.full == "all" else _within(options.full, numbers)
         for span in settings.tidal or ():
             _within(span, numbers)
         empty, about = reference_of(stream, data, reference, protocol)
         # A reference that comes as a `Recording` must not bring its own set-up.
         empty = replace(_signed_like(empty, stream.first), setup=rig, mesh=stream.first.mesh)
-        geometry = built.geometry_of(empty.mesh) if built else None
-        model = SeriesModel(empty, pairs, prior, seed, geometry)
+        model = SeriesModel(empty, pairs, prior, seed, built)
         tables = rig and rig.model_dump(exclude={"data", "reference"})
-        fixed = [options.model_dump(exclude={"max_time"}), tables, checksum, numbers[0]]
-        run = fingerprint(fixed, [empty.voltages, model.linear.found.slopes])
+        fixed = [
+            options.model_dump(exclude={"max_time"}),
+            tables,
+            model.prior,
+            checksum,
+            numbers[0],
+        ]
+        run = fingerprint(fixed, [empty.voltages, model.rig.slopes])
         budget = Budget(
             seed, chains, draws, max_time, mapper, progress, open_store(checkpoint, run)
         )
-        frames, redone = _solve(stream, model, numbers, sampled, budget)
+        frames, groups = solve_field(stream, survey, model, sampled, budget)
     notes = model.notes + _notes(stream.first, empty)
     if settings.rate is None and times is not None and not (np.diff(times) > 0).all():
         notes.append("The file's times do not rise from frame to frame, so they are not used.")
         times = None
     times, rate = _time_axis(numbers, settings.rate, times, stream.reader.found.rate)
+    in_files = all(isinstance(each or "", str | Path) for each in (prior, calibration))
+    in_files &= bool(rig and isinstance(data, str | Path)) and empty.source not in ARRAY_NAMES
     stated = {
         "data": stream.first.source, "reference": about,
         "setup": rig and rig.to_toml(), "prior": model.prior,
-        "fingerprint": run, "calibration": built and built.source,
-        "error_share": model.linear.found.share, "rule": model.linear.regions.described,
+        "fingerprint": run, "repeatable": in_files, "calibration": built and built.source,
     } | settings.model_dump() | options.model_dump() | {"rate": rate}  # fmt: skip
     seconds = time.monotonic() - started
     return SeriesResult(
-        assemble_series(
-            model.linear, frames, np.array(numbers), times, redone, stated, notes, seconds
-        )
+        assemble_series(model, frames, groups, np.array(numbers), times, stated, notes, seconds)
     )
 
 
@@ -139,33 +142,6 @@ def _notes(first: Recording, reference: Recording) -> list[str]:
             keys &= {"mode", "exclude", "keep"}  # The others say how to read the reference.
         idle += [f"reference.{key}" for key in keys]
     return notes + first.frequency_notes(reference) + no_effect(idle, "in a series")
-
-
-def _solve(
-    stream: Stream, model: SeriesModel, numbers: range, sampled: range, budget: Budget
-) -> tuple[Frames, dict[int, Array]]:
-    """All frames, and by their numbers the nodes of those that are not linearised."""
-    solver, kept, redone = SeriesSolver(model.linear), list[Array](), dict[int, Array]()
-    for first, block, *_ in stream.blocks():
-        start = first - numbers[0]
-        budget.progress(Status("Solving frames", start / len(numbers)))
-        budgets = {
-            at: replace(
-                budget,
-                seed=budget.seed + first + at,
-                store=budget.store.within(f"frame{first + at}"),
-            )
-            for at in range(len(block))
-            if first + at in sampled
-        }
-        frames, nodes = solver.solve(
-            model.mended(block), budgets, budget.mapper, budget.store.within(f"block{first}")
-        )
-        kept = kept or [np.empty((len(numbers), *each.shape[1:]), each.dtype) for each in frames]
-        for whole, part in zip(kept, frames, strict=True):
-            whole[start : start + len(block)] = part
-        redone |= {first + at: each for at, each in nodes.items()}
-    return Frames(*kept), redone
 
 
 def _within(span: tuple[int, int] | None, numbers: range) -> range:

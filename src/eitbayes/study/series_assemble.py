@@ -6,82 +6,61 @@ import numpy as np
 import xarray as xr
 
 from eitbayes.arrays import Array, Indices
+from eitbayes.results.frames import TROUBLES, Frames, Path
 from eitbayes.results.regions import QUANTITIES, STATISTICS, region_summary
-from eitbayes.results.series_record import SIGN, Frames, Path, SeriesRecord
+from eitbayes.results.series_record import SIGN, SeriesRecord
 from eitbayes.results.stored import geometry_variables
 from eitbayes.results.tree import result_tree
-from eitbayes.timeseries.linearised import Linearised
+from eitbayes.study.series_model import SeriesModel
 
-_FRAME_AXES = {
-    "coordinates": ["coordinate"],
-    "regions": ["region", "quantity", "statistic"],
-    "own_noise": ["region"],
-}
+_FRAME_AXES = {"courses": ["course"], "regions": ["region", "quantity", "statistic"]}
 _MOST_RUNS = 8
 
 
 def assemble_series(
-    linear: Linearised, frames: Frames, numbers: Indices, times: Array | None,
-    redone: dict[int, Array], settings: dict[str, Any], notes: list[str], seconds: float,
+    model: SeriesModel, frames: Frames, groups: dict[str, xr.Dataset], numbers: Indices,
+    times: Array | None, settings: dict[str, Any], notes: list[str], seconds: float,
 ) -> xr.DataTree:  # fmt: skip
-    """`times` are in s, if known. `redone` holds the ratio at the nodes, by frame number."""
-    predictor, model = linear.change.predictor, linear.model
+    """`groups` hold the draws, and `times` are in s, if known."""
     time = ("frame", numbers) if times is None else ("frame", times, {"units": "s"})
-    names = {
-        "region": linear.regions.names,
-        "quantity": list(QUANTITIES),
-        "statistic": list(STATISTICS),
+    regions, rig = model.regions, model.rig
+    names = {"region": regions.names, "quantity": list(QUANTITIES), "statistic": list(STATISTICS)}
+    variables = {
+        name: (["frame", *_FRAME_AXES.get(name, [])], each)
+        for name, each in frames._asdict().items()
     }
-    nodes = np.reshape([redone[each] for each in sorted(redone)], (-1, 3, len(model.modes)))
-    groups = {
-        "frames": xr.Dataset(
-            {
-                name: (["frame", *_FRAME_AXES.get(name, [])], each)
-                for name, each in frames._asdict().items()
-            },
-            {"frame": numbers, "time": time} | names,
-        ),
-        "redone": xr.Dataset(
-            {"ratio": (("frame", "statistic", "coefficient"), nodes)},
-            {"frame": np.array(sorted(redone), dtype=int)},
-        ),
-        "linear_model": xr.Dataset(
-            {
-                "gain": (("parameter", "coordinate"), model.spectrum.gain),
-                "spread": ("coordinate", model.spectrum.spread),
-                "modes": (("coefficient", "parameter"), model.modes),
-                "theta": (("simulation", "parameter"), model.theta),
-                "signal": (("simulation", "coordinate"), model.signal),
-                "noise": (("simulation", "coordinate"), model.noise),
-                "distortion": model.distortion,
-            }
-        ),
-        "constant_data": xr.Dataset(geometry_variables(predictor.mesh, predictor.prior.basis)),
+    constants = geometry_variables(rig.geometry.mesh.coarse, model.basis) | {
+        "region_points": (("region_point", "axis"), model.basis.points, {"units": "m"}),
+        "region_weights": (("region_point", "region"), regions.weights.toarray()),
+    }
+    groups = groups | {
+        "frames": xr.Dataset(variables, {"frame": numbers, "time": time} | names),
+        "constant_data": xr.Dataset(constants),
+    }
+    settings = settings | {"phase_rule": [regions.rule, regions.threshold], "blur": model.blur}
+    about = {
+        "seconds": seconds,
+        "fraction_rule": regions.described,
+        "rig": {"levels": rig.levels},
     }
     record = SeriesRecord(result_tree(groups, settings, {}))
-    return result_tree(groups, settings, _summary(record, notes, seconds))
+    return result_tree(groups, settings, _summary(record, notes) | about)
 
 
-def _summary(result: SeriesRecord, notes: list[str], seconds: float) -> dict[str, Any]:
+def _summary(result: SeriesRecord, notes: list[str]) -> dict[str, Any]:
     frames, numbers = result.frames, result.numbers
     counts = {each.name.lower(): int(np.sum(frames.path == each)) for each in Path}
-    fits, sampled = (
-        2 * counts["unfitted"] <= len(numbers),
-        counts["sampled"] + counts["unconverged"],
-    )
-    warnings = list(notes)
+    fits = 2 * (counts["unfitted"] + counts["blank"]) <= len(numbers)
+    sampled, warnings = counts["sampled"] + counts["unconverged"], list(notes)
     for electrode in np.unique(frames.bad_electrode[frames.bad_electrode > 0]):
         where = _in_words(numbers[frames.bad_electrode == electrode])
         warnings.append(
             f"Electrode {electrode} has a bad contact in {where}, and is left out there."
         )
-    for path, trouble in (
-        (Path.UNFITTED, "the model does not fit"),
-        (Path.UNCONVERGED, "sampling did not converge"),
-    ):
+    for path, trouble in TROUBLES.items():
         if (where_not := numbers[frames.path == path]).size:
             warnings.append(f"There is no answer for {_in_words(where_not)}: {trouble}.")
-    answered = fits and (frames.path < Path.UNFITTED).any()
+    answered = fits and frames.answered.any()
     average = result.average().iloc[:, 2:].to_numpy().reshape(-1, 2, 3) if answered else None
     return {
         "method": "mcmc" if sampled == len(numbers) else "linearised",
@@ -90,12 +69,10 @@ def _summary(result: SeriesRecord, notes: list[str], seconds: float) -> dict[str
         "fits": fits,
         "misfit": float(np.sqrt(np.nanmean(frames.misfit**2))) if answered else None,
         "units": "relative",
-        "seconds": seconds,
         "warnings": warnings,
         "objects": [],
         "frames": counts,
         "sign": SIGN,
-        "fraction_rule": result.settings["rule"],
         "regions": None if average is None else region_summary(result.region_names, average),
     }
 

@@ -13,8 +13,7 @@ from eitbayes.geometry.protocol import Protocol
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
-from eitbayes.priors.settings import SERIES_NEEDS
-from eitbayes.rig.built import Geometry
+from eitbayes.priors.settings import PriorSettings
 from eitbayes.rig.contacts import Contacts
 from eitbayes.screening.reciprocity import noise_of_change
 from eitbayes.screening.rivals import change_error, log_change
@@ -22,58 +21,72 @@ from eitbayes.screening.screen import Screening
 from eitbayes.screening.uniform_body import ERROR_CEILING
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import Source
+from eitbayes.shipping import Shared
 from eitbayes.study.assumptions import PriorLike, prior_settings
+from eitbayes.study.calibrate import Calibration
 from eitbayes.study.inspection import Inspection
 from eitbayes.study.load import ARRAY_NAMES, Data, record, split_name
 from eitbayes.study.region_weights import regions_on_basis
 from eitbayes.study.stream import Stream
 from eitbayes.timeseries.change import Change
-from eitbayes.timeseries.linearised import Linearised
+from eitbayes.timeseries.electrode_watch import ContactWatch
+from eitbayes.timeseries.fields import RelativeField
+from eitbayes.timeseries.inversion import Inverter
+from eitbayes.timeseries.linear import Linear, noise_between
+from eitbayes.timeseries.reference_body import given_reference
+from eitbayes.timeseries.rig import SeriesRig
 
+_FIELD_KEYS = {"length", "spacing", "region", "object_factor"}  # those that time courses allow
 _LARGE = 0.9  # the share of the frames that change less than the one that is screened
 
 
-class SeriesModel:
+class SeriesModel(Shared):
     """Checks the `reference`, and sets up from `pairs` (pair, 2, patterns, readings) of frames."""
 
     def __init__(
-        self,
-        reference: Recording,
-        pairs: Array,
-        prior: PriorLike | None,
-        seed: int,
-        geometry: Geometry | None = None,
-    ):
-        rig, mesh = reference.setup, (geometry or reference).mesh.coarse
-        if isinstance(prior, Prior):
-            raise InputError(SERIES_NEEDS)
-        settings = prior_settings(rig, prior)
+        self, reference: Recording, pairs: Array, prior: PriorLike | None, seed: int,
+        calibration: Calibration | None = None,
+    ):  # fmt: skip
+        self.reference, self.given_prior, self.calibration = reference, prior, calibration
+        setup, self.seed = reference.setup, seed
+        geometry = calibration.geometry_of(reference.mesh) if calibration else None
         changes = _by_size([log_change(frame, reference.voltages) for frame in pairs[:, 1]])
         # A large change shows most of the set-up, but the very largest may be a fault.
         large = changes[int(_LARGE * len(changes))] if changes else None
-        known = rig.known_contacts if rig else None
-        found = Inspection(reference, None, known, geometry=geometry, change=large)
+        known = setup.known_contacts if setup else None
+        self.found = found = Inspection(reference, None, known, geometry=geometry, change=large)
         if found.faults:
             raise MisfitError("the reference does not fit the set-up. " + " ".join(found.faults))
         _require_signal(found.data, pairs)
-        self.notes, mended = (
-            [f"In the reference: {each}" for each in found.data.notes],
-            found.data.voltages,
-        )
+        self.notes = [f"In the reference: {each}" for each in found.data.notes]
+        mended, mesh = found.data.voltages, found.geometry.mesh.coarse
         self._present = ~np.isnan(mended) & ~np.isnan(pairs[:, 1]).all(axis=0)
         signed = np.nanmin(reference.voltages) < 0
         self._signs = np.sign(np.nansum(mended * reference.voltages) if signed else mended)
-        uniform = found.uniform_body()
-        sigma, contacts, _ = (each[0] for each in uniform.body)
-        field, self.prior = settings.unit_field(mesh, sigma[0])
+
+        # Any other prior still needs a smooth field, for its basis and to watch the electrodes.
+        self.stated = prior_settings(setup, prior).model_dump(exclude_unset=True)
+        self.kind = "custom" if isinstance(prior, Prior) else self.stated.pop("kind", "auto")
+        self.is_smooth = self.kind in ("auto", "smooth") and self.stated.keys() <= _FIELD_KEYS
+        of_field = self.stated if self.is_smooth else {}
+        sigma, contacts, _ = (each[0] for each in found.uniform_body().body)
+        field, about = PriorSettings(kind="smooth", **of_field).unit_field(mesh, sigma[0])
+        self.prior = about if self.is_smooth else {"kind": self.kind} | self.stated
+        field = RelativeField(field.basis, np.full(len(field.modes), sigma[0]), field.modes)
         predictor = Predictor(mesh, Prior(field), [Contacts.of(mesh, sigma[0], contacts)])
         readout = Readout(reference.protocol, self._present)
-        fitted = readout.read(uniform.resistance)
-        change = Change.of(predictor, field.modes, readout, mended[self._present], fitted)
-        regions, drift = regions_on_basis(rig, mesh, field.basis), rig.series.drift if rig else 0.0
+        stated = Change.of(predictor, readout, mended[self._present])
+        self.rig = rig = given_reference(SeriesRig(stated, found.geometry))
+        self.basis, self.regions = field.basis, regions_on_basis(setup, mesh, field.basis)
+        self.blur = about["length"]
+        self.regions = self.regions.resolving(field.basis.points, self.blur)
         pairs = self.mended(pairs)
-        pairs[:, 0] = np.where(np.isnan(pairs[:, 0]), change.reference, pairs[:, 0])
-        self.linear = Linearised(change, regions, pairs, reference.averaged, drift, seed)
+        self.watch = ContactWatch(rig.change, pairs[:, 1])
+        pairs[:, 0] = np.where(np.isnan(pairs[:, 0]), stated.reference, pairs[:, 0])
+        before, self.sample = (self.watch.changes(pairs[:, each])[0] for each in (0, 1))
+        variance = noise_between(rig.change, self.sample - before)
+        drift = setup.series.drift if setup else 0.0
+        self.linear = Linear(Inverter(rig), variance, reference.averaged, drift, seed)
 
     def mended(self, frames: Array) -> Array:
         """(..., patterns, readings) as (..., readings in use), with the check's signs."""
@@ -90,7 +103,8 @@ def _require_signal(reference: Screening, pairs: Array) -> None:
     """A typical frame's noise, as the step from its neighbour shows it, has a frame's ceiling."""
     recording = reference.recording
     before = np.where(np.isnan(pairs[:, 0]), recording.voltages, pairs[:, 0])
-    if not (steps := _by_size(list(map(log_change, pairs[:, 1], before)))):
+    some = slice(None, None, 1 + len(pairs) // 200)
+    if not (steps := _by_size(list(map(log_change, pairs[some, 1], before[some])))):
         return
     step = steps[(len(steps) - 1) // 2]
     noise = noise_of_change(step, recording.protocol, reference.compared())

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,14 +16,14 @@ from eitbayes.study.frame_reader import Block, FrameReader, Span
 from eitbayes.study.load import ARRAY_NAMES, Data, open_frames, rig_of, summarise
 from eitbayes.study.setups import SetupLike
 
-_PAIRS = 200
+_PAIRS = 400
 
 
 class Survey(NamedTuple):
     """What one pass through the frames finds."""
 
     numbers: range
-    pairs: Array  # (pair, 2, patterns, readings) of neighbours; a lone frame is paired with NaN
+    pairs: Array  # (pair, 2, patterns, readings) of neighbours; the first frame is paired with NaN
     checksum: int
     times: Array | None  # (frame,) in s, if the file has them
 
@@ -58,16 +57,14 @@ class Stream:
         for _, block, _, own_times in self.blocks():
             checksum = zlib.crc32(block.tobytes(), checksum)
             times += [] if own_times is None else [own_times]
-            for before, frame in zip(chain([last], block), block, strict=False):
-                if count % stride == 0:
-                    pairs.append(np.array([before, frame]))
-                if len(pairs) > 2 * _PAIRS:
-                    pairs, stride = pairs[::2], 2 * stride
-                count += 1
-            last = block[-1].copy()
+            for row in range(-count % stride, len(block), stride):
+                pairs.append(np.array([block[row - 1] if row else last, block[row]]))
+            while len(pairs) > 2 * _PAIRS:
+                pairs, stride = pairs[::2], 2 * stride
+            last, count = block[-1].copy(), count + len(block)
         start = self.span[0] if self.span else 1
         return Survey(
-            range(start, start + count), np.array(pairs[1:] or pairs), checksum,
+            range(start, start + count), np.array(pairs), checksum,
             np.concatenate(times) if sum(map(len, times)) == count else None,
         )  # fmt: skip
 
