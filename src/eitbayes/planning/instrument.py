@@ -7,6 +7,8 @@ import numpy as np
 from eitbayes.arrays import Array, Mask, rms
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.linalg.packed import unpack
+from eitbayes.model.noise import GaussianNoise
+from eitbayes.model.readout import Readout
 from eitbayes.screening.uniform_body import involving
 from eitbayes.study.calibrate import Calibration
 
@@ -42,6 +44,12 @@ class Instrument:
     def present(self, protocol: Protocol) -> Mask:
         """The readings (pattern, reading) that it can take."""
         return ~protocol.missing & ~involving(protocol)[self.excluded].any(axis=0)
+
+    def reading(self, protocol: Protocol, resistance: Array) -> tuple[Readout, GaussianNoise]:
+        """What it reads under a protocol, and the noise in a change from a packed `resistance`."""
+        readout = Readout(protocol, self.present(protocol))
+        variance = self.change_variance(readout.read(resistance), protocol.shape[0])
+        return readout, GaussianNoise(variance)
 
     def change_variance(self, voltages: Array, patterns: int) -> Array:
         """Of `voltages` less their reference, in V², where so many `patterns` share the time."""

@@ -1,6 +1,7 @@
 """The model of a run with a reference, linearised about a uniform body. It needs no readings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from eitbayes.inference.empirical_bayes import with_levels
 from eitbayes.inference.error_budget import Errors
 from eitbayes.linalg.dense import gram_matrix, inverse_and_volume, whitened
 from eitbayes.model.error_term import Linearisation
-from eitbayes.model.noise import GaussianNoise, Noise
+from eitbayes.model.noise import Noise
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
@@ -32,55 +33,50 @@ class Expected(NamedTuple):
     weights: Array  # (seen, packed) in 1/Ω, which give the readings unit, independent errors
 
 
-@dataclass(frozen=True, eq=False)
 class LinearModel:
-    """The packed resistance changes by `slopes` @ θ, and by the rig's `errors`."""
+    """The packed `resistance` of a body of `background` S/m changes by `slopes` @ θ, all in Ω."""
 
-    resistance: Array  # (packed,) in Ω
-    contacts: Array  # (L,) in Ω·m²
-    slopes: Array  # (packed, parameter) in Ω
-    errors: Array  # (packed, packed) in Ω²: the contacts' drift, and the error terms
-
-    @classmethod
-    def of(
-        cls, mesh: Mesh, prior: Prior, background: float, known_contacts: Array | None
-    ) -> "LinearModel":
-        """For a body of `background` S/m. Each error has the least level that a run allows."""
+    def __init__(self, mesh: Mesh, prior: Prior, background: float, known_contacts: Array | None):
         contacts = Contacts.of(mesh, background, known_contacts)
         drifting = contacts.drifting(contacts.start, np.array(False))
-        predictor = Predictor(mesh.coarse, prior, [drifting])
-        tangent = predictor.linearise(predictor.start)
-        resistance, (slopes, drift) = tangent.predicted, np.hsplit(tangent.jacobian, [prior.size])
+        self._predictor = predictor = Predictor(mesh.coarse, prior, [drifting])
+        self.prior, self.tangent = prior, predictor.linearise(predictor.start)
+        self.resistance = self.tangent.predicted
+        self.slopes, self._drift = np.hsplit(self.tangent.jacobian, [prior.size])
+        self.contacts = predictor.body(predictor.start[None]).contact_impedance[0]  # (L,) in Ω·m²
+
+    @cached_property
+    def errors(self) -> Array:
+        """(packed, packed) in Ω²: the contacts' drift, and each error term at its least level."""
         # These readings see the whole resistance matrix, so their errors serve every protocol.
-        complete = named_protocol(len(mesh.electrodes), keep_driven=True)
+        complete = named_protocol(len(self.contacts), keep_driven=True)
         readout = Readout(complete, ~complete.missing)
-        readings = readout.read(resistance)
+        readings = readout.read(self.resistance)
         noise = Noise((_FAINT * np.abs(readings).max()) ** 2, model_error=True)
-        errors = Errors.of(readout, 0 * readings, resistance, noise)
-        terms = [*errors.terms, *prior.parameterisation.error_terms()]
         # Readings that did not change leave each level at its least.
-        errors = replace(errors, levels={each.name: 0.0 for each in terms})
-        body = Linearisation(readout, predictor, tangent, resistance, resistance)
-        seen = with_levels(errors, terms, body)[0].covariance
+        errors = self.with_fitted_levels(Errors.of(readout, 0 * readings, self.resistance, noise))
         to_packed = np.linalg.inv(sparse.csr_array(readout.projection).toarray())
-        covariance = to_packed @ seen @ to_packed.T + gram_matrix(drift.T)
-        impedance = predictor.body(predictor.start[None]).contact_impedance[0]
-        return cls(resistance, impedance, slopes, covariance)
+        return to_packed @ errors.covariance @ to_packed.T + gram_matrix(self._drift.T)
+
+    def with_fitted_levels(self, errors: Errors, theta: Array | None = None) -> Errors:
+        """After a round of a run's empirical Bayes, about the uniform body or about another θ.
+
+        Levels start where a field leaves them, if that finds no error beyond the least.
+        """
+        tangent = self.tangent if theta is None else self._predictor.linearise(theta)
+        terms = [*errors.terms, *self.prior.parameterisation.error_terms()]
+        levels = {each.name: each.level.least for each in terms} | dict(errors.levels)
+        body = Linearisation(
+            errors.readout, self._predictor, tangent, tangent.predicted, self.resistance
+        )
+        return with_levels(replace(errors, levels=levels), terms, body)[0]
 
     def expected(self, protocol: Protocol, instrument: Instrument) -> Expected:
         """Of one frame and its reference."""
-        projection, covariance = self.seen(protocol, instrument)
-        weights = whitened(covariance, projection)
+        readout, noise = instrument.reading(protocol, self.resistance)
+        projection = sparse.csr_array(readout.projection).toarray()
+        covariance = noise.regress(readout.design, 0 * noise.own).reduction.covariance
+        weights = whitened(covariance + projection @ self.errors @ projection.T, projection)
         precision = np.eye(self.slopes.shape[1]) + gram_matrix(weights @ self.slopes)
         posterior, log_volume = inverse_and_volume(precision)
         return Expected(-log_volume, posterior, weights)
-
-    def seen(self, protocol: Protocol, instrument: Instrument) -> tuple[Array, Array]:
-        """The map (seen, packed) to the independent readings, and all their errors' covariance."""
-        readout = Readout(protocol, instrument.present(protocol))
-        readings = readout.read(self.resistance)
-        noise = GaussianNoise(instrument.change_variance(readings, protocol.shape[0]))
-        covariance = noise.regress(readout.design, readings).reduction.covariance
-        projection = readout.projection
-        covariance = covariance + projection @ (projection @ self.errors).T
-        return sparse.csr_array(projection).toarray(), covariance

@@ -9,11 +9,12 @@ from eitbayes.arrays import Array
 from eitbayes.geometry.grid import PROBES_ACROSS, Grid
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
-from eitbayes.linalg.dense import gram_matrix, whitened
-from eitbayes.planning.detection import Detector, ObjectPrior
+from eitbayes.planning.detection import Detector
 from eitbayes.planning.instrument import Instrument
 from eitbayes.planning.linear_model import LinearModel
 from eitbayes.planning.maps import Sensitivity, resolution, uncertainty
+from eitbayes.planning.odds import ObjectPrior, rival_fields
+from eitbayes.planning.rehearsal import Rehearsal
 from eitbayes.priors.settings import PriorSettings
 from eitbayes.priors.smooth import LogGaussianField
 from eitbayes.rig.built import Geometry
@@ -70,14 +71,15 @@ class Planner:
         return Sensitivity.of(self._geometry, self._body[0], self.model.contacts)
 
     def _model_on(self, mesh: Mesh) -> LinearModel:
-        return LinearModel.of(mesh, self.prior, *self._body)
+        return LinearModel(mesh, self.prior, *self._body)
 
     def _detector(self, instrument: Instrument) -> Detector:
         mesh, settings = self._geometry.mesh, self._settings
         if settings.kind != "inclusions":
             settings = PriorSettings(kind="inclusions")
         objects = settings.build(mesh.coarse, self._body[0])
-        empty = LinearModel.of(mesh, objects, *self._body)
-        projection, covariance = empty.seen(instrument.protocol, instrument)
-        weights = whitened(covariance + gram_matrix((projection @ empty.slopes).T), projection)
-        return Detector(mesh, self._sensitivity, weights, ObjectPrior.of(objects), [])
+        rehearsal, fields = Rehearsal(LinearModel(mesh, objects, *self._body), instrument), []
+        if self._settings.kind != "inclusions":
+            slopes = rehearsal.weights @ self.model.tangent.by_log.T
+            fields = rival_fields(mesh, self._field.basis, slopes)
+        return Detector(mesh, self._sensitivity, rehearsal, ObjectPrior.of(objects), fields)
