@@ -1,6 +1,6 @@
-"""How often the 90% intervals of a default run hold the truth.
+"""How often the 90% intervals of the smooth and anomaly priors hold the truth.
 
-    python benchmarks/intervals.py smooth     # fields drawn from the default prior
+    python benchmarks/intervals.py smooth     # fields drawn from the smooth prior
     python benchmarks/intervals.py sharp      # one to three sharp discs, which it does not expect
     python benchmarks/intervals.py anomaly    # one disc, under --prior anomaly
 

@@ -72,7 +72,7 @@ def at_level(data, level, out):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--prior", default="inclusions")
+    parser.add_argument("--prior", default="auto")
     parser.add_argument("--method", default="mcmc")
     parser.add_argument("--seed", default="0")
     parser.add_argument("--levels", type=int, nargs="*", help="remove electrodes as these do")

@@ -108,7 +108,7 @@ def voltages(mesh, batch, shown, rounds, modes=MODES):
 
 
 def gradient(recording, reference):
-    model = eb.posterior(recording, reference=reference)
+    model = eb.posterior(recording, reference=reference, prior="smooth")
     positions, ours = (
         model.mode + 0.1 * (model.initial_positions(64) - model.mode),
         model._posterior,
@@ -172,7 +172,7 @@ def images(options):
             return solver.solve(data, water)
 
         def ours(mesh=mesh, recording=recording, reference=reference):
-            result = eb.reconstruct(recording, reference=reference, method="map")
+            result = eb.reconstruct(recording, reference=reference, prior="smooth", method="map")
             return np.log(result.at(mesh.cell_centres)["ratio"])
 
         assert np.corrcoef(ours(), peer())[0, 1] > 0.5
@@ -182,7 +182,7 @@ def images(options):
 
 def cores(options):
     for name, recording in recordings(options.data).items():
-        model, rngs = eb.posterior(*recording), np.random.default_rng(0).spawn(8 * core_count())
+        model, rngs = eb.posterior(*recording, prior="smooth"), np.random.default_rng(0).spawn(8 * core_count())
         metric, posterior = mc.Metric(np.linalg.cholesky(model.covariance)), model._posterior
         guide = Guide(posterior.log_density, posterior.rough_gradient)
         exact = mc.Hamiltonian(posterior.log_density_and_gradient, metric, 0.01, 0.2)

@@ -41,7 +41,7 @@ def finish(analysis, positions, clock):
 
 
 def ours(recording, seed, draws=300):
-    analysis, times = eb.posterior(*recording)._analysis, [(0, 0)]
+    analysis, times = eb.posterior(*recording, prior="smooth")._analysis, [(0, 0)]
 
     def progress(status):
         if status.stage == "Warming up":
@@ -68,12 +68,12 @@ def theirs(recording, low_rank, seconds, seed):
     if (draws := min(len(clock) for _, clock in chains)) < 8:
         return None, 0.0
     positions, clocks = (np.array([each[part][:draws] for each in chains]) for part in (0, 1))
-    return finish(eb.posterior(*recording)._analysis, positions, clocks.max(axis=0))
+    return finish(eb.posterior(*recording, prior="smooth")._analysis, positions, clocks.max(axis=0))
 
 
 def chain(recording, low_rank, seconds, seed):
     """The draws after warm-up, and when each was made. It starts at the MAP."""
-    model = eb.posterior(*recording)
+    model = eb.posterior(*recording, prior="smooth")
     mode, posterior = model.mode, on_cholmod(model._posterior, "simplicial")
 
     def log_density(position):

@@ -34,7 +34,6 @@ from eitbayes.rig.reference_level import ReferenceLevel
 MakePrior = Callable[[Mesh, float], Prior]  # from the sampler's mesh and a background in S/m
 FitterOn = Callable[[Geometry], Fitter]
 _MESH_DRAWS, _MOST_MESHES = 6, 5
-_FAR_BEHIND = 30.0  # in log evidence, which a truer shape will not make up
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Calibrator:
         else:
             fit = self._climbed(fitter, theta, errors)
         wide = self.contacts is None and not self.forward and (empty is None or self.doubtful.any())
-        if wide and self.readout.has_driven:
+        if wide and self.readout.has_driven and not fitter.is_beaten(fit):
             contacts, columns = fitter.predictor.parts[0]
             assert isinstance(contacts, Contacts)
             unknowns[0], theta = contacts.narrowed(fit.mode[columns]), fit.mode.copy()
@@ -142,8 +141,7 @@ class Calibrator:
             geometry = fitter.geometry.told(
                 terms, *conditional(fit.errors, terms, fit.linearisation)
             )
-            beaten = fit.modes[0].height + _FAR_BEHIND < fitter.to_beat
-            if beaten or not moves_left or (moved := geometry.moved()) is geometry:
+            if fitter.is_beaten(fit) or not moves_left or (moved := geometry.moved()) is geometry:
                 break
             fitter, errors = fitter_on(moved), fit.errors
             kind, theta = fitter.predictor.prior.parameterisation, fit.mode

@@ -10,7 +10,7 @@ from eitbayes.arrays import Array
 from eitbayes.inference.empirical_bayes import with_levels
 from eitbayes.inference.error_budget import Errors, estimates_model_error
 from eitbayes.inference.mesh_correction import Correction
-from eitbayes.model.error_term import BodyError, ErrorTerm, Linearisation, ResistanceError
+from eitbayes.model.error_term import BodyError, ErrorTerm, Linearisation
 from eitbayes.model.modes import FAR_HIGHER, SETTLED, Mode, best_start, may_have_modes
 from eitbayes.model.posterior import Posterior
 from eitbayes.model.predictor import Predictor
@@ -20,7 +20,8 @@ from eitbayes.rig.built import Geometry
 
 _MOST_ROUNDS = 40  # On a very coarse mesh, the correction can swing for ever.
 _MOST_LEVEL_UPDATES, _SWINGS_KEPT = 30, 3
-_SURVEYS, _SURVEY_MAY_GAIN = 5, 10.0  # the second in log evidence
+_SURVEYS, _SURVEY_MAY_GAIN, _FAR_BEHIND = 5, 10.0, 30.0  # the last two in log evidence
+_PATIENCE = 3  # rounds without a new best, after which a search ends
 _PACE_ROUNDS, _OUTLOOK = 2, 2  # A search may yet gain this many times what its last rounds did.
 
 
@@ -98,7 +99,7 @@ class Fitter:
             return self._climbed(theta, errors, [])
         if any(each.name not in errors.levels for each in late):
             fit = self._climbed(theta, errors, [each for each in own if each not in late])
-            return self._climbed(fit.mode, fit.errors, own, search=False)
+            return fit if self.is_beaten(fit) else self._climbed(fit.mode, fit.errors, own, False)
         return self._climbed(theta, errors, own)
 
     def _climbed(
@@ -128,7 +129,9 @@ class Fitter:
                 )
                 terms = [*errors.terms, *own]
                 if offsets and estimates_model_error(errors.stated):
-                    terms.append(_swing([each - offset for each in offsets[-_SWINGS_KEPT:]]))
+                    terms.append(
+                        _Swing("mesh swing", [x - offset for x in offsets[-_SWINGS_KEPT:]])
+                    )
                 errors, evidence_gain = with_levels(errors, terms, body, not scouting)
             posterior = Posterior(predictor, errors.likelihood(offset))
             if scouting:
@@ -136,11 +139,21 @@ class Fitter:
                 continue
             levels_settled = evidence_gain < kind.evidence_tolerance
             mode, gain = kind.improve_mode(posterior, tangent, search and not arrived, self.budget)
+            if np.isinf(gain):  # It has leapt to another mode.
+                before = Fit(
+                    posterior, [kind.nearest_mode(posterior, theta)], errors, offset, self.geometry
+                )
+                mode, errors = self._confirmed(mode, before)
             theta, heights = mode.theta, [*heights, mode.height]
+            search &= max(heights[-_PATIENCE:]) == max(heights)
             offsets = [*offsets, offset] if gain < SETTLED and corrected else []
             if (offsets and levels_settled) or self._is_hopeless(heights):
                 break
         return Fit(posterior, [kind.nearest_mode(posterior, theta)], errors, offset, self.geometry)
+
+    def is_beaten(self, fit: Fit) -> bool:
+        """Whether it is so far behind that no better shape or background could make that up."""
+        return fit.modes[0].height + _FAR_BEHIND < self.to_beat
 
     def posterior(self, theta: Array, errors: Errors) -> Posterior:
         """With these very errors, and the mesh corrected at θ."""
@@ -157,16 +170,35 @@ class Fitter:
             modes = kind.find_modes(fit.posterior, fit.modes[0], self.budget)
             if not surveys_left or modes[0].height < fit.modes[0].height + FAR_HIGHER:
                 break
-            fit = self.climbed(modes[0].theta, fit.errors)
+            mode, errors = self._confirmed(modes[0], fit)
+            fit = self.climbed(mode.theta, errors)
         if self.frozen or not estimates_model_error(fit.errors.stated):
             return replace(fit, modes=modes)
         return self._with_mesh_scatter(replace(fit, modes=modes))
 
+    def _confirmed(self, leap: Mode, fit: Fit) -> tuple[Mode, Errors]:
+        """The `leap`, if it still beats the fit's mode once the mesh is corrected at its own body.
+
+        If not, it only explained the mesh's error, and that part of it joins the errors.
+        """
+        errors, baseline = fit.errors, fit.errors.baseline
+        offset = self.correction(leap.theta[None])[0] - (0.0 if baseline is None else baseline)
+        posterior = Posterior(self.predictor, errors.likelihood(offset))
+        leap = posterior.kind.nearest_mode(posterior, leap.theta)
+        if leap.height > fit.modes[0].height:
+            return leap, errors
+        if self.frozen or not estimates_model_error(errors.stated):
+            return fit.modes[0], errors
+        known = [each for term in errors.terms if isinstance(term, _Swing) for each in term.changes]
+        others = [term for term in errors.terms if not isinstance(term, _Swing)]
+        swing = _Swing("mesh among layouts", [*known, offset - fit.offset])
+        return fit.modes[0], replace(errors, terms=(*others, swing))
+
     def _is_hopeless(self, heights: list[float]) -> bool:
         if len(heights) <= _PACE_ROUNDS:
             return False
-        rise = np.ptp(heights[-1 - _PACE_ROUNDS :])
-        return heights[-1] + _OUTLOOK * rise + _SURVEY_MAY_GAIN < self.to_beat
+        rise = max(heights) - max(heights[:-_PACE_ROUNDS])
+        return max(heights) + _OUTLOOK * rise + _SURVEY_MAY_GAIN < self.to_beat
 
     def _with_mesh_scatter(self, fit: Fit) -> Fit:
         """The mesh is corrected at one body. Its error at others is added to the errors."""
@@ -186,6 +218,13 @@ class Fitter:
         return Fit(posterior, kind.distinct_modes(list(climbs)), errors, fit.offset, self.geometry)
 
 
-def _swing(changes: list[Array]) -> ErrorTerm:
-    """Round thin parts, the mesh's correction swings from step to step."""
-    return ResistanceError("mesh swing", lambda _: np.column_stack(changes))
+@dataclass(frozen=True)
+class _Swing(ErrorTerm):
+    """How the mesh's correction has changed between bodies that fit. It swings round thin parts."""
+
+    name: str
+    changes: list[Array]  # each (packed,) in Ω
+    is_reciprocal = True
+
+    def columns(self, linearisation: Linearisation) -> Array:
+        return linearisation.readout.projection @ np.column_stack(self.changes)

@@ -26,7 +26,7 @@ FIELDS: dict[str, tuple[Correlation, Array]] = {
     "diffuse": (gaussian_correlation, np.array([0.12, 0.17, 0.24, 0.35, 0.6, 2.0])),
 }
 CONTRASTS = np.exp(np.geomspace(0.05, 3.0, 36))
-_UNSEEN = 1e-4  # a ratio of signal to noise, in variance
+_UNSEEN = 1e-5  # a ratio of signal to noise, in variance
 
 
 class Scales(NamedTuple):
@@ -41,25 +41,26 @@ class LinearField:
     """The readings as `slopes` @ log(σ / median) plus white noise, with all else integrated out."""
 
     def __init__(self, posterior: Posterior, theta: Array, known: bool):
-        field, weights = posterior.kind, posterior.likelihood.weights
+        field, predictor = posterior.kind, posterior.predictor
         assert isinstance(field, LogGaussianField)
-        tangent, others = posterior.predictor.linearise(theta), slice(len(field.start), None)
-        seeds = posterior.likelihood.with_gradient(tangent.predicted[None])[1][0]
-        slopes = weights @ tangent.by_log.T
-        gradient, curvature = prior_expansion(posterior.predictor, theta)
+        tangent, others = predictor.linearise(theta), slice(len(field.start), None)
+        gradient, curvature = prior_expansion(predictor, theta)
         curvature = (curvature + np.diag(posterior.box.spread_precision))[others, others]
-        white = whitened(
-            curvature, np.vstack([gradient[others], weights @ tangent.jacobian[:, others]]).T
-        )
-        readings = linalg.lstsq(weights.T, seeds, lapack_driver="gelsy")[0]
-        readings += slopes @ np.log(tangent.conductivity / field.median)
-        readings -= white[:, 0] @ white[:, 1:]
-        level = slopes.sum(axis=1) * (0.0 if known else LEVEL_SPREAD)
-        noise = np.eye(len(readings)) + gram_matrix(np.vstack([white[:, 1:], level]))
-        both = whitened(noise, np.column_stack([readings, slopes]))
-        seen, axes = linalg.eigh(gram_matrix(both[:, 1:].T), driver="evd")
-        both = axes[:, seen > _UNSEEN].T @ both
-        self._readings, self._slopes, self._points = both[:, 0], both[:, 1:], field.basis.points
+        white = whitened(curvature, np.vstack([gradient[others], tangent.jacobian[:, others]]).T)
+        # The unknowns are the others and the level, all standard normal, and then the field.
+        level = tangent.by_log.sum(axis=0) * (0.0 if known else LEVEL_SPREAD)
+        slopes = np.vstack([white[:, 1:], level, tangent.by_log])
+        now = np.r_[-white[:, 0], 0.0, np.log(tangent.conductivity / field.median)]
+        information = gram_matrix(posterior.likelihood.weights @ slopes.T)
+        seeds = posterior.likelihood.with_gradient(tangent.predicted[None])[1][0]
+        information = np.column_stack([information, slopes @ seeds + information @ now])
+        count = len(white) + 1
+        shared = whitened(np.eye(count) + information[:count, :count], information[:count, count:])
+        left = information[count:, count:] - shared[:, :-1].T @ shared
+        root, order, rank, _ = linalg.lapack.dpstrf(left[:, :-1], tol=_UNSEEN)
+        root, self._points = np.triu(root[:rank]), field.basis.points
+        self._slopes = root[:, np.argsort(order)]
+        self._readings = linalg.solve_triangular(root[:, :rank], left[order[:rank] - 1, -1], "T")
         own = gram_matrix((self._slopes @ field.modes[:, int(not known) :]).T)
         self._own = self._log_evidence(own, np.ones(1))[0]
 

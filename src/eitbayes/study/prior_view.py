@@ -66,7 +66,7 @@ class PriorDraws:
 def prior_draws(
     setup: SetupLike | Mesh, prior: PriorLike | None = None, count: int = 6, seed: int = 0
 ) -> PriorDraws:
-    """Draws of the prior that `reconstruct` would use.
+    """Draws of the prior that `reconstruct` would use or, under `auto`, would fit first.
 
     With no data to set it, the background is the stated one, the middle of the bounds, or 1.
     """

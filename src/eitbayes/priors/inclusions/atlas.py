@@ -32,7 +32,7 @@ from eitbayes.shipping import Shared
 
 _STRAY_COST = 3.0  # as a squared separation
 _SHARED = 1.0  # the same
-_NEWTON_STEPS, _PACES = 4, (0.1, 2.0)
+_NEWTON_STEPS, _FIRST_PACE, _PACES = 4, 0.7, (0.03, 3.0)
 _FLATTENING = 0.4  # of the log evidence, in the choice of where to jump
 
 
@@ -110,20 +110,21 @@ class Atlas(Shared):
         """How far the sheet lies from a flat one, at θ (chain, parameter) in these charts.
 
         It is a step in the stiff parameters that depends on the others alone, so adding it keeps
-        volumes. The paces are Barzilai and Borwein's.
+        volumes. Each pace comes from the secant of the last, and no step leads downhill.
         """
         charts = [self.charts[each] for each in region]
         point = flat = np.array([x.flattened(row) for x, row in zip(charts, theta, strict=True)])
-        pace, before = np.full(len(theta), 0.7), None
+        height, gradient = self.posterior.log_density_and_gradient(point)
+        pace = np.full(len(theta), _FIRST_PACE)
         for _ in range(_NEWTON_STEPS):
-            gradient = np.nan_to_num(self.posterior.rough_gradient(point))
             step = np.array([x.newton_step(row) for x, row in zip(charts, gradient, strict=True)])
-            if before is not None:
-                fall, slowing = before[0] - gradient, before[1] - step
-                pace = np.clip(
-                    pace * np.vecdot(fall, before[1]) / np.vecdot(fall, slowing), *_PACES
-                )
-            point, before = point + np.nan_to_num(pace)[:, None] * step, (gradient, step)
+            tried = point + pace[:, None] * step
+            reached, slope = self.posterior.log_density_and_gradient(tried)
+            secant = pace * np.vecdot(gradient, step) / np.vecdot(gradient - slope, step)
+            higher = reached > height
+            pace = np.fmin(np.fmax(secant, _PACES[0]), np.where(higher, _PACES[1], pace / 3))
+            point, gradient = np.where(higher[:, None], [tried, slope], [point, gradient])
+            height = np.fmax(height, reached)
         return point - flat
 
     def carry(self, theta: Array, start: int, end: int, rng: Generator) -> tuple[Array, float]:

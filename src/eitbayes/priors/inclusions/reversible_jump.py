@@ -25,7 +25,7 @@ from eitbayes.priors.inclusions.slots import PRESENT, SLOT, SLOTS, Slots, slots_
 # layout has is nearly always refused, so it is tried seldom.
 _FADE_WEIGHT, _CERTAIN_WEIGHT = 0.6, 0.03
 # Tries at another layout in one iteration. Unless one is close, most iterations make none.
-_SWITCHES, _SELDOM = 3, 4
+_SWITCHES, _SELDOM = 3, 8
 _LOG_STEP_FACTORS = ([0.0, 0.22, 1.0], np.log([0.025, 0.6, 1.25]))  # at these quantiles
 _LOG_WALK_LENGTHS = (-3.5, 0.0)
 # Where each kind begins in the list of moves.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations, islice
 
 import numpy as np
 from numpy.random import Generator
@@ -31,7 +31,7 @@ from eitbayes.priors.inclusions.peaks import peaks
 from eitbayes.priors.inclusions.slots import SLOT, SLOTS, Slots
 
 NEGLIGIBLE, _PROMISING = 10.0, 3.0  # log evidence below the best
-_STEPS, _EXPANDED, _PEAKS_AT_ONCE = 25, 5, 2
+_STEPS, _EXPANDED, _PEAKS_AT_ONCE, _TRIED_AT_ONCE = 25, 5, 2, 4
 _PLACES_ACROSS = (17, 10)
 _RADII = (0.008, 0.2)  # of a new object, as shares of the body's width
 _BLURRED = 2.0  # times the log contrast of a blurred image
@@ -74,9 +74,10 @@ class Search:
 
     def improve(self, posterior: Posterior, layout: Layout, mapper: Mapper) -> Layout:
         """A better neighbour of `layout` or, if there is none, itself."""
-        for starts in (partial(self._births, posterior, count=2), self._reshaped, self._deaths):
-            found = _settled(posterior, mapper, list(starts(layout)), layout.height)
-            best = max(found, key=lambda each: each.height, default=layout)
+        moves = [partial(self._births, posterior, count=2), self._deaths, self._reshaped]
+        starts = chain.from_iterable(move(layout) for move in moves)
+        while some := list(islice(starts, _TRIED_AT_ONCE)):
+            best = max(_settled(posterior, mapper, some, layout.height), key=lambda x: x.height)
             if best.height > layout.height + same(best, layout):
                 return best
         return layout
