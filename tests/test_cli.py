@@ -285,7 +285,7 @@ def test_a_bad_recording_is_named(rig, name, make, words):
         ("width = 0.015", "width = 15", "overlap"),
         ("count = 16", "count = 32", "found 208"),
         ("count = 16", "count = 100000", "less than or equal to"),
-        ('"clockwise"', "clockwise", "line 11"),
+        ('"clockwise"', "clockwise", "line 14"),
         ('drive = "adjacent"', 'drive = "skip 99"', "skip 99"),
     ],
 )

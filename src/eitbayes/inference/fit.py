@@ -145,6 +145,10 @@ class Fitter:
                 )
                 mode, errors = self._confirmed(mode, before)
             theta, heights = mode.theta, [*heights, mode.height]
+            if mode.height == max(heights):
+                best = Fit(posterior, [mode], errors, offset, self.geometry)
+            elif kind.has_outlines and mode.height + _FAR_BEHIND < max(heights):
+                return best  # Round a thin part, the correction and the mode can run away together.
             search &= max(heights[-_PATIENCE:]) == max(heights)
             offsets = [*offsets, offset] if gain < SETTLED and corrected else []
             if (offsets and levels_settled) or self._is_hopeless(heights):

@@ -11,7 +11,6 @@ from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.grid import Grid
-from eitbayes.geometry.outlines import moments
 from eitbayes.geometry.polygon import ball, ball_radius
 from eitbayes.linalg.dense import whitener
 from eitbayes.model.modes import FAR_HIGHER
@@ -136,20 +135,22 @@ class Search:
             yield _replaced(layout, [index], [])
 
     def _reshaped(self, layout: Layout) -> Iterator[Array]:
-        """Each object made round if wild, mirrored in a lone ring, and halved. Pairs joined."""
+        """Each object made round if wild, mirrored, given a core, and halved. Pairs joined."""
         sites, disc = layout.sites, self._inclusions.disc
         outlines = self._inclusions.describe(layout.theta[None])["inclusion_outline"][0]
         for index, (kind, radius, *_) in enumerate(sites):
             centre = outlines[index].mean(axis=0)
+            hull = np.quantile(np.linalg.norm(outlines[index] - centre, axis=1), 0.8)
+            wide = self._inclusions.graded_disc(kind, centre, hull * np.tanh(0.5) ** 0.5, 1.0)
             if np.sum(occupied(layout.theta)[index, 1 + SHAPE :] ** 2) > _WILD:
                 yield _replaced(layout, [index], [disc(kind, centre, radius)])
+                yield _replaced(layout, [index], [wide])
             if self._inclusions.has_mirror:
                 yield _replaced(
                     layout, [index], [self._inclusions.mirrored(occupied(layout.theta)[index])]
                 )
             if len(sites) < SLOTS and self._axes == 2:
-                core = disc(-kind, centre, 0.4 * min(radius, reach := _reach(outlines[index])), 1.0)
-                yield _replaced(layout, [index], [disc(kind, centre, 0.8 * reach, 0.5), core])
+                yield _replaced(layout, [index], [wide, disc(-kind, centre, 0.3 * hull, 0.5)])
             if len(sites) < SLOTS:
                 along = np.linalg.svd(outlines[index] - centre, full_matrices=False)[2][0]
                 reach = max(0.6 * np.abs((outlines[index] - centre) @ along).max(), 0.85 * radius)
@@ -180,10 +181,6 @@ def distinct(known: list[Layout], found: list[Layout]) -> list[Layout]:
         if not any(same(layout, each) for each in kept):
             kept.append(layout)
     return [each for each in kept if each.height > kept[0].height - NEGLIGIBLE]
-
-
-def _reach(outline: Array) -> float:
-    return float(ball_radius(abs(moments(outline)[0]), outline.shape[1]))
 
 
 def _replaced(layout: Layout, gone: list[int], new: list[Array]) -> Array:

@@ -19,12 +19,12 @@ from eitbayes.model.parameterisation import Parameterisation
 from eitbayes.priors.inclusions.background import UnevenBackground, patches
 from eitbayes.priors.inclusions.conformal import (
     CONTRAST,
-    HOLLOW,
     PARAMETERS,
     SIZE,
     contrast_parameter,
 )
 from eitbayes.priors.inclusions.flat_painter import FlatPainter
+from eitbayes.priors.inclusions.hollows import hollowed
 from eitbayes.priors.inclusions.painter import Occupants, Painter, Scene
 from eitbayes.priors.inclusions.population import COUNTS, MOST_OBJECTS, Population
 from eitbayes.priors.inclusions.solid_painter import ODD_IN_Z, SolidPainter
@@ -40,9 +40,6 @@ _LOG_OCCUPATION = COUNTS * np.log(_OCCUPIED) + (SLOTS - COUNTS) * np.log1p(-_OCC
 _LOG_PLACINGS = _LOG_OCCUPATION + gammaln(SLOTS + 1) - gammaln(SLOTS - COUNTS + 1)
 # The median radius as a share of half the body's width, and the spread of its log.
 _RADIUS, _RADIUS_SPREAD, _STATED_SPREAD = 0.18, 0.55, 0.2
-# No current gets into an object of this log contrast, so no reading tells whether it is a pipe or
-# a glass. This share of such objects are, with a hollow between these scales of their outline.
-_OPAQUE, _HOLLOW_SHARE, _HOLLOW_SCALES = np.log(30), 1 / 8, (0.5, 0.9)
 _SURFACE_PATCHES, _SURFACE_REACH, _SKIN = 16, 0.1, 0.1
 _PAINTERS: dict[int, Callable[[Mesh, Array], Painter]] = {2: FlatPainter, 3: SolidPainter}
 _STEP, _FIXED = 1e-6, 1e8
@@ -161,11 +158,9 @@ class Slots(Parameterisation):
         points = np.full((*shape, *scene.outlines.shape[1:]), np.nan, np.float32)
         ratios = np.full(shape, np.nan)
         hosts, hollows = scene.hosts, np.zeros(shape)
-        hosted = np.where(hosts < 0, 0.0, scene.log_contrasts[hosts])
-        points[at], ratios[at] = scene.clipped_outlines, np.exp(scene.log_contrasts + hosted)
-        rank = ndtr(scene.objects.parameters[:, HOLLOW]) / _HOLLOW_SHARE
-        is_hollow = (rank < 1) & (np.abs(scene.log_contrasts) > _OPAQUE)
-        hollows[at] = is_hollow * np.interp(rank, (0, 1), _HOLLOW_SCALES)
+        hollows[at], log_contrasts = hollowed(scene, self.mesh.dimension)
+        log_contrasts += np.where(hosts < 0, 0.0, scene.log_contrasts[hosts])
+        points[at], ratios[at] = scene.clipped_outlines, np.exp(log_contrasts)
         return {
             "inclusion_outline": points,
             "inclusion_conductivity": level[:, None] * ratios,
