@@ -79,7 +79,9 @@ def test_a_drawn_body_gives_the_readings_of_its_image(prior):
     index = np.count_nonzero(frames.labels, axis=(1, 2)).argmax()
 
     def image(points):
-        column, row = (0.99 * points * [1, -1] / 0.2 * 256 + 128).astype(int).T
+        # Only points beyond the last pixels are drawn in: a gap at the wall keeps its width.
+        inward = np.minimum(1, 0.099 / np.linalg.norm(points, axis=1, keepdims=True))
+        column, row = (inward * points * [1, -1] / 0.2 * 256 + 128).astype(int).T
         return frames.conductivity[index, row, column]
 
     phantom = {

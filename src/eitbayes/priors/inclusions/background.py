@@ -22,7 +22,7 @@ def patches(centres: Array, points: Array, reach: float) -> Array:
 class UnevenBackground(BodyError):
     """Broad patches of log σ. Far larger ones would not act linearly, and are a field's job."""
 
-    name, level = "uneven background", Level(0.002, 0.005, 0.05)
+    name, level = "uneven background", Level(0.002, 0.002, 0.05)
 
     def __init__(self, mesh: Mesh):
         self._mesh = mesh

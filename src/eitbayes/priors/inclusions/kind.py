@@ -22,7 +22,7 @@ from eitbayes.montecarlo.warmup import Untuned
 from eitbayes.priors.inclusions.layout import Layout, perturbed_modes, same, settle
 from eitbayes.priors.inclusions.matching import inclusion_objects, kinds_of
 from eitbayes.priors.inclusions.search import Search, distinct
-from eitbayes.priors.inclusions.slots import Slots
+from eitbayes.priors.inclusions.slots import Slots, slots_of
 from eitbayes.priors.inclusions.tuning import first_kernel
 
 _STEPS, _ROUGH_DRAWS = 40, 12
@@ -69,12 +69,12 @@ class Inclusions(Slots):
         return logsumexp([each.height for each in modes])
 
     def rough_draws(self, posterior: Posterior, mode: Any, budget: Budget) -> list[Array]:
-        """By randomised maximum likelihood."""
-        rng = np.random.default_rng(0)
-        return [
-            each.theta
-            for each in perturbed_modes(posterior, mode, rng, _ROUGH_DRAWS, budget.mapper)
-        ]
+        """By randomised maximum likelihood. Small objects have no correction, so they stay."""
+        rng, small = np.random.default_rng(0), self.small_slots(mode.theta)
+        layouts = perturbed_modes(posterior, mode, rng, _ROUGH_DRAWS, budget.mapper)
+        draws = np.array([each.theta for each in layouts])
+        slots_of(draws)[:, small] = slots_of(mode.theta)[small]
+        return list(draws)
 
     def make_sampler(
         self, posterior: Posterior, modes: Sequence[Any], rng: Generator, budget: Budget

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import erfinv, gammaln, ndtr, ndtri
 
-from eitbayes.arrays import Array, Indices
+from eitbayes.arrays import Array, Indices, Mask
 from eitbayes.geometry.basis import cell_basis
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.outlines import moments
@@ -134,10 +134,27 @@ class Slots(Parameterisation):
         return curvature
 
     def sharpened(self) -> tuple[Mesh, Callable[[Array], Array]]:
-        """The same objects, with sharper edges."""
+        """The same objects, with sharper edges, but for those in `small_slots`.
+
+        Their correction would be a large share of their signal, and would stay if they died. What
+        the blur takes from them is far less than their unknown contrast leaves open.
+        """
         sharp = copy(self)
         mesh, sharp._painter = self._painter.sharpened()
-        return mesh, sharp.conductivity
+
+        def conductivity(theta: Array) -> Array:
+            large, small = theta.copy(), theta.copy()
+            if not (is_small := self.small_slots(theta)).any():
+                return sharp.conductivity(theta)
+            slots_of(large)[is_small], slots_of(small)[~is_small], small[:, 0] = 0, 0, 0
+            ratios = self.conductivity(small) / self.background
+            return sharp.conductivity(large) * np.tile(ratios, len(mesh.cells) // ratios.shape[1])
+
+        return mesh, conductivity
+
+    def small_slots(self, theta: Array) -> Mask:
+        """(..., SLOTS): in 2D, those that are weaker than a solid disc of a cell's radius."""
+        return (self.discs(slots_of(theta))[1] < self.mesh.cell_width) & (self.mesh.dimension == 2)
 
     def error_terms(self) -> list[ErrorTerm]:
         """Changes of log σ that real objects and liquids have, and the blur of the mesh."""
@@ -217,18 +234,28 @@ class Slots(Parameterisation):
         errors[:, self.place] = painter.place_error * np.exp(slots[:, self.place] ** 2 / 2)
         scene = self._scene(theta[None, : len(self.start)])
         radii = ball_radius(np.abs(moments(scene.outlines)[0]), self.mesh.dimension)
-        errors[scene.objects.slot, 1 + SIZE] = (
-            painter.edge_error * self._unit / radii / self._settings[2]
-        )
+        # A larger share than a typical object's would put a small one's very signal in doubt.
+        radii = np.maximum(radii / self._unit, self._settings[1])
+        errors[scene.objects.slot, 1 + SIZE] = painter.edge_error / radii / self._settings[2]
         return (body.tangent.jacobian * spread)[:, spread != 0]
 
     def _surface_patches(self, body: Linearisation) -> Array:
-        """An object that hardly differs from the liquid cannot have a skin that does."""
-        scene = self._scene(body.tangent.theta[None, : len(self.start)])
+        """An object that hardly differs from the liquid cannot have a skin that does.
+
+        What an object's patches have in common reads as the object itself does. For a small one
+        that is cut to a typical one's share of its signal, or it could stand in for the object.
+        """
+        theta = body.tangent.theta
+        scene = self._scene(theta[None, : len(self.start)])
         points = scene.outlines[:, :: -(-scene.outlines.shape[1] // _SURFACE_PATCHES)]
-        strengths = np.repeat(np.tanh(scene.log_contrasts / 2), points.shape[1])
         centres, reach = points.reshape(-1, points.shape[2]), _SURFACE_REACH * self._unit
-        return (patches(centres, self.basis.points, reach) @ body.tangent.by_log).T * strengths
+        seen = patches(centres, self.basis.points, reach) @ body.tangent.by_log
+        seen = seen.reshape(*points.shape[:2], seen.shape[1])
+        radii = self.discs(slots_of(theta)[scene.objects.slot])[1] / self._unit / self._settings[1]
+        surplus = 1 - np.minimum(radii, 1.0) ** self.mesh.dimension
+        seen -= surplus[:, None, None] * seen.mean(axis=1, keepdims=True)
+        seen *= np.tanh(scene.log_contrasts / 2)[:, None, None]
+        return seen.reshape(-1, seen.shape[2]).T
 
     def _displaced(self, body: Linearisation) -> Array:
         """The liquid that the objects push up in an open tank, as a rise of log σ near the top."""
