@@ -182,7 +182,10 @@ def images(options):
 
 def cores(options):
     for name, recording in recordings(options.data).items():
-        model, rngs = eb.posterior(*recording, prior="smooth"), np.random.default_rng(0).spawn(8 * core_count())
+        model, rngs = (
+            eb.posterior(*recording, prior="smooth"),
+            np.random.default_rng(0).spawn(8 * core_count()),
+        )
         metric, posterior = mc.Metric(np.linalg.cholesky(model.covariance)), model._posterior
         guide = Guide(posterior.log_density, posterior.rough_gradient)
         exact = mc.Hamiltonian(posterior.log_density_and_gradient, metric, 0.01, 0.2)

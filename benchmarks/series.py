@@ -3,8 +3,10 @@
     python benchmarks/series.py flow     # the gas fraction of bubbly, annular and stratified flow
     python benchmarks/series.py pipe     # the same in a long 3D pipe
     python benchmarks/series.py chest    # the change as a chest breathes in, point by point
+    python benchmarks/series.py lungs    # the indices of 3D chests, inverted as flat ones
     python benchmarks/series.py still --prior edges    # the conductivity of one frame of a chest
-    python benchmarks/series.py speed    # frames a second, and memory as a recording grows
+    python benchmarks/series.py speed    # frames a second
+    python benchmarks/series.py memory   # memory as a recording grows
     python benchmarks/series.py draeger  # memory to read, check and follow a long Dräger file
 
 Truths are simulated with quadratic elements on a finer mesh, with contacts that differ, 1% gain
@@ -17,8 +19,9 @@ import tempfile
 from functools import partial
 from itertools import product
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
+import chest_cases
 import numpy as np
 from replicates import add_options, replicates
 from scipy.optimize import brentq
@@ -46,8 +49,8 @@ REGIMES = ("bubbly", "annular", "stratified")
 def record(rng, rig, fields, finer=2.3):
     """One frame for each function from points to conductivity."""
     setup = as_setup(rig)
-    mesh, protocol = setup.mesh(finer), protocol_of(setup, 16)
-    contacts = np.exp(rng.uniform(np.log(1e-4), np.log(5e-3)) + rng.normal(0, 0.3, 16))
+    mesh, protocol = setup.mesh(finer), protocol_of(setup, count := setup.electrodes.count)
+    contacts = np.exp(rng.uniform(np.log(1e-4), np.log(5e-3)) + rng.normal(0, 0.3, count))
     model = eb.ForwardModel(mesh, protocol, contacts, best_order(mesh))
     return measured(model.voltages([on_cells(f, mesh) for f in fields]), protocol, 0.002, 0.01, rng)
 
@@ -74,13 +77,14 @@ def gas(rng, regime, fraction):
     )
 
 
-def flow(seed):
+def flow(refinement, seed):
     """Two cases of each regime, as the frames of one recording."""
     rng, regimes = np.random.default_rng([4, seed]), 2 * REGIMES
     shapes = [gas(rng, regime, rng.uniform(0.05, 0.5)) for regime in regimes]
     fields = [lambda p, inside=each: np.where(inside(p / RADIUS), GAS, 1.0) for each in shapes]
     frames = record(rng, PIPE, [*fields, lambda points: np.ones(len(points))], finer=3.1)
-    result = eb.series(frames[:-1], PIPE, frames[-1])
+    stated = PIPE | {"body": PIPE["body"] | {"refinement": refinement}}
+    result = eb.series(frames[:-1], stated, frames[-1])
     points, found = Grid(result.mesh, 400).points / RADIUS, result.frames.regions[:, 0, 1].tolist()
     return [[*row[:2], row[2](points).mean()] for row in zip(regimes, found, shapes, strict=True)]
 
@@ -127,6 +131,28 @@ def chest(seed):
     return float(np.mean((found["ratio_lower"] <= true) & (true <= found["ratio_upper"])))
 
 
+def lungs(seed):
+    """The truth of one of chest_cases.py, and what `lungs` says."""
+    frames, truth = chest_cases.draw_chest(seed)
+    return truth, eb.lungs.analyse(frames, chest_cases.stated()).summary["recordings"][0]
+
+
+def report_lungs(runs):
+    for name in ("right_share", "front_share", "centre_of_ventilation"):
+        rows = [
+            [truth[name], ours[name]["median"], *ours[name]["interval"]] for truth, ours in runs
+        ]
+        true, median, lower, upper = 100 * np.transpose(rows)
+        print(
+            f"{name:22} {np.mean((lower < true) & (true < upper)):.0%} of {len(runs)} covered; in "
+            f"points, ±{np.median(upper - lower) / 2:.1f}, bias {np.mean(median - true):+.1f}, "
+            f"rms error {np.sqrt(np.mean((median - true) ** 2)):.1f}"
+        )
+    for name, within in (("breathing_rate", 1), ("heart_rate", 6)):
+        near = [abs((ours[name] or 0) - truth[name]) < within for truth, ours in runs]
+        print(f"{name:22} {np.mean(near):.0%} within {within} a minute")
+
+
 def still(prior, seed):
     rng = np.random.default_rng([4, seed])
     rig, conductivity = chest_phantom(rng)
@@ -150,11 +176,14 @@ def report_flow(cases):
         )
 
 
-def breathing(rng, order="fixed"):
+def breathing(rng, order="fixed", count=16, depth=1):
     """A chest's set-up, and a function that yields a count of its frames in noisy blocks."""
     rig, conductivity = chest_phantom(rng)
     rig["protocol"] = rig["protocol"] | {"order": order}
-    out, full = record(rng, rig, [partial(conductivity, each) for each in (0, 1)]).reshape(2, -1)
+    rig["electrodes"] = rig["electrodes"] | {"count": count}
+    out, full = record(rng, rig, [partial(conductivity, each) for each in (0, depth)]).reshape(
+        2, -1
+    )
     out, full = out[~np.isnan(out)], full[~np.isnan(out)]
 
     def blocks(count):
@@ -197,43 +226,63 @@ def show(what, run):
 
 
 def speed():
+    """A deep breath takes the lungs down to as little as 0.4 of their conductivity."""
+    for count, depth in product((16, 32), (1, 1.5)):
+        rig, blocks = breathing(np.random.default_rng(0), count=count, depth=depth)
+        frames, times = np.concatenate(list(blocks(20_000))), []
+        rig["regions"] = {"lungs": "quadrants"}
+        start = perf_counter(), process_time()
+        result = eb.series(frames, rig, progress=partial(note_time, times))
+        wall, cpu = len(frames) / np.subtract((perf_counter(), process_time()), times[0])
+        print(
+            f"{count} electrodes, depth {depth}: {np.sum(result.frames.path == 0)} linearised, "
+            f"{wall:.0f} frames a second ({cpu:.0f} by this process's CPU time), after a set-up "
+            f"of {times[0][0] - start[0]:.1f} s"
+        )
+
+
+def note_time(times, status):
+    if status.stage == "Solving frames":
+        times.append((perf_counter(), process_time()))
+
+
+def memory():
     rig, blocks = breathing(np.random.default_rng(0))
     with tempfile.TemporaryDirectory() as folder:
-        setup = Path(folder, "chest.toml")
-        setup.write_text(as_setup(rig | {"regions": {"lungs": "quadrants"}}).to_toml())
-        for count in (10_000, 100_000):
-            with Path(folder, f"{count}.csv").open("w") as file:
-                for frames in blocks(count):
-                    np.savetxt(file, frames, "%.6g", ",")
-            run = eitbayes(
-                "run", file.name, "--setup", setup, "--series", "--reference", 1,
-                "--out", Path(folder, str(count)),
-            )  # fmt: skip
-            show(count, run)
-        times, frames = [], np.loadtxt(Path(folder, "10000.csv"), delimiter=",")
-        result = eb.series(frames, setup, 1, progress=lambda _: times.append(perf_counter()))
-        rate = len(frames) / (perf_counter() - times[1])
-        print(f"{result.summary['frames']}: {rate:.0f} frames a second after set-up")
+        setup, file = Path(folder, "chest.toml"), Path(folder, "frames.npy")
+        setup.write_text(as_setup(rig | {"regions": {"lungs": "halves"}}).to_toml())
+        for count in (100_000, 1_000_000):
+            stored = np.lib.format.open_memmap(file, "w+", np.float32, (count, 208))
+            for start, frames in zip(range(0, count, 1000), blocks(count), strict=True):
+                stored[start : start + 1000] = frames
+            stored.flush()
+            out = Path(folder, str(count))
+            show(count, eitbayes("run", file, "--setup", setup, "--series", "--out", out))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("study", choices=["flow", "pipe", "chest", "still", "speed", "draeger"])
+    studies = ["flow", "pipe", "chest", "lungs", "still", "speed", "memory", "draeger"]
+    parser.add_argument("study", choices=studies)
     parser.add_argument(
-        "--replicates", type=int, help="[default: 35 of flow, 4 of pipe, and else 20]"
+        "--replicates", type=int, help="[default: 34 of flow, 4 of pipe, 100 of lungs, or else 20]"
     )
-    parser.add_argument("--prior", default="smooth")
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--prior", default="smooth", help="of still")
+    parser.add_argument("--refinement", type=float, default=1.0, help="of flow")
     add_options(parser)
     options = parser.parse_args()
-    if timed := {"speed": speed, "draeger": draeger}.get(options.study):
+    if timed := {"speed": speed, "memory": memory, "draeger": draeger}.get(options.study):
         return timed()
-    function = {"flow": flow, "pipe": pipe, "chest": chest, "still": partial(still, options.prior)}[
-        options.study
-    ]
-    count = options.replicates or {flow: 35, pipe: 4}.get(function, 20)
-    runs = replicates(function, count, f"{options.study} {options.prior}", options)
-    if function in (flow, pipe):
+    functions = {"flow": partial(flow, options.refinement), "still": partial(still, options.prior)}
+    function = (functions | {"pipe": pipe, "chest": chest, "lungs": lungs})[options.study]
+    count = options.replicates or {"flow": 34, "pipe": 4, "lungs": 100}.get(options.study, 20)
+    name = f"{options.study} {options.prior} {options.refinement}"
+    runs = replicates(function, count, name, options, options.first_seed)
+    if options.study in ("flow", "pipe"):
         return report_flow([case for run in runs for case in run])
+    if options.study == "lungs":
+        return report_lungs(runs)
     error = np.std(runs, ddof=1) / np.sqrt(count)
     return print(f"{count} phantoms: {np.mean(runs):.1%} ± {error:.1%} of the probes are covered")
 

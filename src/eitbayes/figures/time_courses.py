@@ -89,6 +89,16 @@ def signed(result: Stored, ax: Ax, limits: Limits, image: Array, cmap: Cmap, tit
     return finished(result, ax, title=title)
 
 
+def mark_paths(result: SeriesRecord, ax: Axes) -> None:
+    """The path of each track, on an image of the body."""
+    for number, track in [] if result.tracks is None else result.tracks.groupby("track"):
+        places = canvas.on_picture(
+            result.mesh, track[list("xyz"[: result.mesh.dimension])].to_numpy()
+        )
+        ax.plot(*places.T, **line(0.6, color=f"C{number + 1}"))
+        ax.annotate(str(number), places[0], size="small", path_effects=canvas.halo(1))
+
+
 def _about_zero(image: Array) -> tuple[float, float]:
     return -(reach := float(np.nanmax(np.abs(image), initial=1e-6))), reach
 
@@ -99,10 +109,12 @@ def has_images(result: SeriesRecord) -> bool:
 
 
 def overview(result: SeriesRecord) -> Figure:
-    """The curves and the tidal image."""
+    """The curves and the tidal image or the tracks."""
     result.require_answer()
     figure = canvas.new_figure(3)
     curves(result, figure.add_subplot(1, 3, (1, 2)))
-    if has_images(result):
+    if has_images(result) and result.tracks is not None:
+        mark_paths(result, change(result, figure.add_subplot(1, 3, 3)))
+    elif has_images(result):
         tidal(result, figure.add_subplot(1, 3, 3))
     return headed(result, figure)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
+from eitbayes.arrays import Indices
 from eitbayes.figures import time_courses as figures
 from eitbayes.figures.canvas import DIVERGING
 from eitbayes.geometry.grid import view
@@ -38,7 +39,7 @@ def _film(result: SeriesRecord) -> dict[str, Any]:
     inside = ~np.isnan(stack).all(axis=0)
     reach = float(np.nanquantile(np.abs(stack), 0.998)) or 1.0
     levels = np.nan_to_num(np.clip(128 + 127 * stack[:, inside] / reach, 1, 255).round())
-    places, time = [], result.time
+    places, extent, time = [], [], result.time
     moment = "frame {}" + _TIMES[figures.time_label(result)]
 
     def surround(_: SeriesRecord, ax: Any) -> None:
@@ -48,6 +49,8 @@ def _film(result: SeriesRecord) -> dict[str, Any]:
         to_figure = ax.transData + ax.figure.transFigure.inverted()
         places.extend(to_figure.transform([(left, top), (right, bottom)]).ravel().tolist())
         ax.images[0].remove()
+        extent.extend([left, top, right - left])
+        figures.mark_paths(result, ax)
 
     return {
         "surround": picture(result, MAP_FRAME._replace(transparent=True), surround),
@@ -57,7 +60,25 @@ def _film(result: SeriesRecord) -> dict[str, Any]:
             "inside": np.flatnonzero(inside).tolist(),
             "levels": base64.b64encode(levels.astype(np.uint8).tobytes()).decode(),
             "colours": colormaps[DIVERGING](np.arange(256), bytes=True).ravel().tolist(),
-            "moments": list(map(moment.format, result.numbers[shown], time[shown])),
+            "outlines": _outlines(result, result.numbers[shown], extent),
+            "moments": [
+                moment.format(number, at) + ": no answer" * (not answered)
+                for number, at, answered in zip(
+                    result.numbers[shown], time[shown], result.frames.answered[shown], strict=True
+                )
+            ],
             "shares": ((time[shown] - time[0]) / (np.ptp(time) or 1)).round(4).tolist(),
         },
     }
+
+
+def _outlines(result: SeriesRecord, numbers: Indices, extent: list[float]) -> list[Any]:
+    """For each frame, its objects' circles (x, y, radius), as shares of the picture's side."""
+    if result.tracks is None or result.mesh.dimension == 3:
+        return []
+    (left, top, side), tracks = extent, result.tracks
+    circles = np.column_stack(
+        [tracks["x"] - left, top - tracks["y"], np.sqrt(tracks["size"] / np.pi)]
+    )
+    starts = np.searchsorted(tracks["frame"], [numbers, numbers + 1])
+    return [(circles[first:last] / side).round(4).tolist() for first, last in starts.T]

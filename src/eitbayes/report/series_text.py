@@ -87,5 +87,9 @@ def plain_summary(result: SeriesRecord) -> str:
     lines = [f"{statement} {detail}"]
     if result.has_answer:
         lines += [f"Over time, {line}" for line in region_lines(result)]
+    lines += [
+        "Track {track}: {kind}, in frames {frames[0]} to {frames[1]}".format(**each)
+        for each in result.summary.get("tracks") or []
+    ]
     lines += [f"Note: {warning}" for warning in result.summary["warnings"]]
     return "\n  ".join([headline(result), *lines])

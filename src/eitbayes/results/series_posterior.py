@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from eitbayes.arrays import Array, Indices, blocks
-from eitbayes.results.courses import DRAWS, Images, lognormal
+from eitbayes.results.courses import DRAWS, SCORES, Images, lognormal
 from eitbayes.results.frames import ALONE_DRAWS, Frames, unpacked
 from eitbayes.results.regions import Regions, statistics
 from eitbayes.results.stored import Stored
@@ -58,17 +58,19 @@ class SeriesPosterior(ABC):
         regions, some = Regions([], sparse.csr_array(weights), *rule), _spread_out(rows)
         if blur := self.stored.settings["blur"]:
             regions = regions.resolving(points, blur)
-        which = slice(self.count(some))
-        draws = sum(
-            regions.of_draws(frame)
-            for each in self.pieces(points, some)
-            for frame in self.draws(points, some[each], which)
-        )
-        found = statistics(np.asarray(draws, float) / len(some))
+        found = statistics(draws := self.region_draws(regions, points, some) / len(some))
+        if self.count(some) == DRAWS:  # All are linearised, and bounded as normal, like each alone.
+            found[..., 1:] = found[..., :1] + draws.std(axis=-1, keepdims=True) * SCORES
         means = [
             self.frames.regions[rows[x], ..., :1].sum(0, float) for x in blocks(len(rows), 5000)
         ]
         return found - found[..., :1] + np.sum(means, axis=0) / len(rows)
+
+    def region_draws(self, regions: Regions, points: Array, rows: Indices) -> Array:
+        """The sum of the frames' quantities (region, quantity, draw)."""
+        which = slice(self.count(rows))
+        parts = (self.draws(points, rows[each], which) for each in self.pieces(points, rows))
+        return np.sum([regions.of_draws(frame) for part in parts for frame in part], 0, float)
 
     def difference(self, points: Array, first: Indices, second: Indices) -> Array:
         """The statistics (statistic, P) of the `first` frames' mean ratio less the `second`'s."""

@@ -20,6 +20,7 @@ from eitbayes.results.frames import Path as Path
 from eitbayes.results.regions import region_table
 from eitbayes.results.series_posterior import FieldPosterior, SeriesPosterior
 from eitbayes.results.stored import Stored
+from eitbayes.results.tracks import TrackPosterior
 
 PIXELS = 32
 SIGN = "change = σ / σ_ref − 1: positive is more conductive, so air or gas coming in is negative"
@@ -43,8 +44,14 @@ class SeriesRecord(Stored):
 
     @cached_property
     def _posterior(self) -> SeriesPosterior:
-        kind = FormatOne if "linear_model" in self.tree else FieldPosterior
-        return kind(self, self.frames)
+        kinds = {"images": FieldPosterior, "tracks": TrackPosterior, "linear_model": FormatOne}
+        return next(kinds[each] for each in kinds if each in self.tree)(self, self.frames)  # type: ignore[abstract]
+
+    @cached_property
+    def tracks(self) -> pd.DataFrame | None:
+        """The contents of tracks.csv, for a series of objects."""
+        posterior = self._posterior
+        return posterior.table(self.time) if isinstance(posterior, TrackPosterior) else None
 
     @property
     def numbers(self) -> Indices:
@@ -60,6 +67,12 @@ class SeriesRecord(Stored):
     def region_names(self) -> list[str]:
         """The first is "all"."""
         return [str(name) for name in self.arrays("frames", "region")[0]]
+
+    @property
+    def parts(self) -> list[tuple[str, Indices]]:
+        """The name and the frames' numbers of each recording that was joined into this one."""
+        whole = [(self.settings["data"], *self.numbers[[0, -1]])]
+        return [(name, np.arange(a, b + 1)) for name, a, b in self.settings.get("parts", whole)]
 
     def table(self, rows: slice = slice(None)) -> pd.DataFrame:
         """The contents of regions.csv."""

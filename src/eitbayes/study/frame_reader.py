@@ -1,11 +1,13 @@
 """The frames of a file or an array in volts, in blocks, so that they need not fit in memory."""
 
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,6 +87,8 @@ class FrameReader:
                     if len(reader._head) == len(reader.found.values):
                         return reader
             found = read(path, source)
+        elif isinstance(data, Iterator):
+            return cls(_spooled(data, name), name, source, agree, None)
         else:
             found = Readings(numeric_array(data, name), ignored=FILE_KEYS)
         return cls(lambda: iter([found]), name, source, agree, mesh)
@@ -107,6 +111,16 @@ class FrameReader:
                 return
         self.count = start
         select(span, start, "frames")
+
+    def one_frame(self, data: Any) -> Array:
+        """Another file or array like this reader's, of one frame: (patterns, readings) in V."""
+        if isinstance(data, str | PathLike):
+            found = read(*locate(data, self.source))
+        else:
+            found = Readings(numeric_array(data, self.name))
+        if len(frames := self._arranged(found)[1]) != 1:
+            raise InputError(f"{self.name}: expected one frame, found {len(frames)}")
+        return self._volts(self._readings(frames))[0]
 
     @property
     def span(self) -> Span:
@@ -177,6 +191,63 @@ class FrameReader:
             numbers[np.nansum(numbers * self._anchor, axis=(1, 2)) < 0] *= -1
         volts = numbers.real * self.source.volts
         return np.abs(volts) if self.source.is_unsigned else volts
+
+
+class JoinedReader(FrameReader):
+    """The chosen frames of several recordings, one after another and counted from 1."""
+
+    def __init__(self, readers: list[FrameReader]):
+        vars(self).update(vars(first := readers[0]))
+        for each in readers[1:]:
+            if difference := each.protocol.difference_from(first.protocol):
+                raise InputError(
+                    f"{each.name}: expected the protocol of {first.name}, but {difference}"
+                )
+            each._anchor = first._anchor
+        self._readers, self.name = readers, ", ".join(each.name for each in readers)
+        self.source = first.source.model_copy(update={"frames": None})
+        self.notes = [note for each in readers for note in each.notes]
+        self.parts: list[tuple[str, int, int]] = []  # each name, and its first and last frame
+
+    def blocks(self, span: Span = None, to_the_end: bool = False) -> Iterator[Block]:
+        """Each recording's times go on from where the last one's end."""
+        (low, high), count, clock, parts = span or (1, MAX_FRAMES), 0, 0.0, []
+        for reader in self._readers:
+            start, shift, step = count, None, 0.0
+            for _, voltages, numbers, times in reader.blocks(reader.span):
+                if times is not None:
+                    shift = clock - times[0] if shift is None else shift
+                    times, step = times + shift, np.ptp(times) / max(len(times) - 1, 1) or step
+                    clock = times[-1] + step
+                rows = slice(max(low - 1 - count, 0), max(high - count, 0))
+                if len(voltages[rows]):
+                    chosen = None if times is None else times[rows]
+                    yield Block(count + rows.start + 1, voltages[rows], numbers[rows], chosen)
+                count += len(voltages)
+            parts.append((reader.name, start + 1, count))
+        self.count, self.parts = count, parts
+        select(span, count, "frames")
+
+
+def _spooled(frames: Iterator[Any], name: str) -> Callable[[], Iterator[Readings]]:
+    """An iterator gives its frames only once, so they wait in a temporary file."""
+    file, shapes = tempfile.TemporaryFile(), set()  # noqa: SIM115
+    while batch := [getattr(each, "voltages", each) for each in islice(frames, BLOCK)]:
+        np.save(file, values := numeric_array(batch, name))
+        shapes.add(values.shape[1:])
+    if len(shapes) != 1:
+        raise InputError(f"{name}: expected frames of one shape, found {sorted(shapes) or 'none'}")
+    end = file.tell()
+
+    def pieces() -> Iterator[Readings]:
+        place = 0
+        while place < end:
+            file.seek(place)
+            values, place = np.load(file), file.tell()
+            yield Readings(values, ignored=FILE_KEYS)
+
+    weakref.finalize(pieces, file.close)
+    return pieces
 
 
 def locate(data: str | PathLike[str], source: Source) -> tuple[Path, Source]:

@@ -20,7 +20,7 @@ def regions_on_basis(setup: Setup | None, mesh: Mesh, basis: Basis) -> Regions:
     return _regions(setup, mesh, points, basis.at(points))
 
 
-def regions_on_grid(setup: Setup, mesh: Mesh) -> tuple[Regions, Array]:
+def regions_on_grid(setup: Setup | None, mesh: Mesh) -> tuple[Regions, Array]:
     """Over points (P, d), which are given too. They serve any prior."""
     points = Grid(mesh, _COARSE).points
     return _regions(

@@ -5,6 +5,7 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 REPORT_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
 REGIONS_FILE = "regions.csv"
+TRACKS_FILE = "tracks.csv"
 CHECKPOINT_FOLDER = "checkpoint"
 
 
@@ -50,7 +52,8 @@ def prepare_folder(folder: Path, overwrite: bool, resume: bool) -> Path:
 
 
 def _files(folder: str | Path) -> list[Path]:
-    return [Path(folder, name) for name in (RESULT_FILE, REPORT_FILE, SUMMARY_FILE, REGIONS_FILE)]
+    names = RESULT_FILE, REPORT_FILE, SUMMARY_FILE, REGIONS_FILE, TRACKS_FILE
+    return [Path(folder, name) for name in names]
 
 
 class _Saved(Stored):
@@ -80,8 +83,8 @@ class _Saved(Stored):
     def _region_rows(self) -> Iterable[pd.DataFrame]: ...
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
-        """Write result.nc, report.html, summary.json and any regions.csv."""
-        tree, report, summary, regions = _files(folder)
+        """Write result.nc, report.html, summary.json and any regions.csv and tracks.csv."""
+        tree, report, summary, regions, tracks = _files(folder)
         # Lists of numbers stay on one line.
         text = re.sub(r"\n *(?=[-\d\[\]])", "", json.dumps(self.summary, indent=2)) + "\n"
         writers: dict[Path, Callable[[Path], object]] = {
@@ -91,11 +94,13 @@ class _Saved(Stored):
         }
         if self.summary["regions"]:
             writers[regions] = self._write_regions
+        if (table := getattr(self, "tracks", None)) is not None:
+            writers[tracks] = partial(table.to_csv, index=False)
         replaced = overwrite and tree.exists()
         with workers() as mapper:  # A worker draws the page while this process writes the rest.
             write_files(writers, overwrite, mapper)
-        if replaced and regions not in writers:  # It belonged to the earlier result.
-            regions.unlink(missing_ok=True)
+        for stale in {regions, tracks} - set(writers) if replaced else ():
+            stale.unlink(missing_ok=True)  # It belonged to the earlier result.
 
     def report(self, file: str | Path, overwrite: bool = False) -> None:
         """Write the page alone."""

@@ -1,8 +1,10 @@
 """A recording over time: every frame's change from a reference."""
 
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +27,7 @@ from eitbayes.study.result import SeriesResult
 from eitbayes.study.series_assemble import assemble_series
 from eitbayes.study.series_frames import solve_field
 from eitbayes.study.series_model import SeriesModel, frame_span, reference_of
+from eitbayes.study.series_objects import Objects, prefers_objects, solve_objects
 from eitbayes.study.setups import SetupLike
 from eitbayes.study.stated import no_effect
 from eitbayes.study.stream import Stream
@@ -33,7 +36,7 @@ Span = int | tuple[int, int]
 
 
 def series(
-    data: Data,
+    data: Data | Iterator[Any] | Sequence[str | Path],
     setup: SetupLike | Mesh,
     reference: Data | Span | None = None,
     *,
@@ -52,7 +55,8 @@ def series(
     """Each frame's conductivity over the reference's, with its uncertainty.
 
     Args:
-        data, setup, protocol: As for `load`. An array is (frame, ...).
+        data, setup, protocol: As for `load`. An array is (frame, ...). `data` may also be any
+            iterator of frames, or a list of files of one rig, which are joined.
         reference: A recording, a frame's number, or (first, last) for their mean, counted from 1.
             By default it is what [reference] says, or else the mean of all frames.
         prior: As for `reconstruct`. docs/series.md says how each kind is followed over time.
@@ -93,7 +97,13 @@ def series(
         budget = Budget(
             seed, chains, draws, max_time, mapper, progress, open_store(checkpoint, run)
         )
-        frames, groups = solve_field(stream, survey, model, sampled, budget)
+        regions, points = model.regions, model.basis.points
+        if not sampled and (prefers_objects(model) or model.kind in ("inclusions", "anomaly")):
+            objects = Objects(model := model.with_fitted_shape())
+            frames, groups = solve_objects(stream, survey, objects, budget)
+            regions, points = objects.regions, objects.points
+        else:
+            frames, groups = solve_field(stream, survey, model, sampled, budget)
     notes = model.notes + _notes(stream.first, empty)
     if settings.rate is None and times is not None and not (np.diff(times) > 0).all():
         notes.append("The file's times do not rise from frame to frame, so they are not used.")
@@ -101,14 +111,26 @@ def series(
     times, rate = _time_axis(numbers, settings.rate, times, stream.reader.found.rate)
     in_files = all(isinstance(each or "", str | Path) for each in (prior, calibration))
     in_files &= bool(rig and isinstance(data, str | Path)) and empty.source not in ARRAY_NAMES
+    followed = {"kind": "inclusions"} if "tracks" in groups and model.is_smooth else model.prior
     stated = {
         "data": stream.first.source, "reference": about,
-        "setup": rig and rig.to_toml(), "prior": model.prior,
+        "parts": getattr(stream.reader, "parts", [(stream.first.source, numbers[0], numbers[-1])]),
+        "setup": rig and rig.to_toml(), "prior": followed,
         "fingerprint": run, "repeatable": in_files, "calibration": built and built.source,
     } | settings.model_dump() | options.model_dump() | {"rate": rate}  # fmt: skip
     seconds = time.monotonic() - started
     return SeriesResult(
-        assemble_series(model, frames, groups, np.array(numbers), times, stated, notes, seconds)
+        assemble_series(
+            model,
+            (regions, points),
+            frames,
+            groups,
+            np.array(numbers),
+            times,
+            stated,
+            notes,
+            seconds,
+        )
     )
 
 

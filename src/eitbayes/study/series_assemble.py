@@ -3,14 +3,17 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array, Indices
 from eitbayes.results.frames import TROUBLES, Frames, Path
-from eitbayes.results.regions import QUANTITIES, STATISTICS, region_summary
+from eitbayes.results.regions import QUANTITIES, STATISTICS, Regions, region_summary
 from eitbayes.results.series_record import SIGN, SeriesRecord
 from eitbayes.results.stored import geometry_variables
 from eitbayes.results.tree import result_tree
+from eitbayes.rig.built import Geometry
 from eitbayes.study.series_model import SeriesModel
 
 _FRAME_AXES = {"courses": ["course"], "regions": ["region", "quantity", "statistic"]}
@@ -18,33 +21,48 @@ _MOST_RUNS = 8
 
 
 def assemble_series(
-    model: SeriesModel, frames: Frames, groups: dict[str, xr.Dataset], numbers: Indices,
+    model: SeriesModel, sites: tuple[Regions, Array], frames: Frames,
+    groups: dict[str, xr.Dataset], numbers: Indices,
     times: Array | None, settings: dict[str, Any], notes: list[str], seconds: float,
 ) -> xr.DataTree:  # fmt: skip
-    """`groups` hold the draws, and `times` are in s, if known."""
+    """`sites` are the regions and their points, `groups` hold the draws,
+    and `times` are in s, if known."""
     time = ("frame", numbers) if times is None else ("frame", times, {"units": "s"})
-    regions, rig = model.regions, model.rig
+    (regions, points), rig = sites, model.rig
     names = {"region": regions.names, "quantity": list(QUANTITIES), "statistic": list(STATISTICS)}
     variables = {
         name: (["frame", *_FRAME_AXES.get(name, [])], each)
         for name, each in frames._asdict().items()
     }
     constants = geometry_variables(rig.geometry.mesh.coarse, model.basis) | {
-        "region_points": (("region_point", "axis"), model.basis.points, {"units": "m"}),
+        "stated_nodes": (("node", "axis"), _stated_nodes(rig.geometry), {"units": "m"}),
+        "region_points": (("region_point", "axis"), points, {"units": "m"}),
         "region_weights": (("region_point", "region"), regions.weights.toarray()),
     }
     groups = groups | {
         "frames": xr.Dataset(variables, {"frame": numbers, "time": time} | names),
         "constant_data": xr.Dataset(constants),
     }
-    settings = settings | {"phase_rule": [regions.rule, regions.threshold], "blur": model.blur}
+    settings = settings | {
+        "phase_rule": [regions.rule, regions.threshold],
+        "blur": None if "tracks" in groups else model.blur,
+    }
     about = {
         "seconds": seconds,
         "fraction_rule": regions.described,
-        "rig": {"levels": rig.levels},
+        "rig": {
+            "electrode_centres": rig.geometry.mesh.electrode_centres.tolist(),
+            "levels": rig.levels,
+        },
     }
     record = SeriesRecord(result_tree(groups, settings, {}))
     return result_tree(groups, settings, _summary(record, notes) | about)
+
+
+def _stated_nodes(geometry: Geometry) -> Array:
+    """Of the mesh that is stored, so that every run of one set-up has the same pixels."""
+    kept = KDTree(geometry.mesh.nodes).query(geometry.mesh.coarse.nodes)[1]
+    return geometry.drawing.nodes[kept]
 
 
 def _summary(result: SeriesRecord, notes: list[str]) -> dict[str, Any]:
@@ -63,7 +81,11 @@ def _summary(result: SeriesRecord, notes: list[str]) -> dict[str, Any]:
     answered = fits and frames.answered.any()
     average = result.average().iloc[:, 2:].to_numpy().reshape(-1, 2, 3) if answered else None
     return {
-        "method": "mcmc" if sampled == len(numbers) else "linearised",
+        "method": "mcmc"
+        if sampled == len(numbers)
+        else "tracked"
+        if counts["tracked"]
+        else "linearised",
         "approximation": sampled < len(numbers),
         "converged": not counts["unconverged"] if sampled else None,
         "fits": fits,
@@ -71,10 +93,22 @@ def _summary(result: SeriesRecord, notes: list[str]) -> dict[str, Any]:
         "units": "relative",
         "warnings": warnings,
         "objects": [],
+        "tracks": None if result.tracks is None else _spans(result.tracks),
         "frames": counts,
         "sign": SIGN,
         "regions": None if average is None else region_summary(result.region_names, average),
     }
+
+
+def _spans(tracks: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {
+            "track": int(number),
+            "kind": own["kind"].iloc[0],
+            "frames": own["frame"].iloc[[0, -1]].tolist(),
+        }
+        for number, own in tracks.groupby("track")
+    ]
 
 
 def _in_words(numbers: Indices) -> str:

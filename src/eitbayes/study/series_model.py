@@ -1,19 +1,22 @@
 """From a series' reference to the model of its changes."""
 
 import re
+from copy import copy
 from os import PathLike
 from pathlib import Path as FilePath
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.errors import InputError, MisfitError
 from eitbayes.geometry.protocol import Protocol
+from eitbayes.inference.fit import Fit
 from eitbayes.model.predictor import Predictor
 from eitbayes.model.prior import Prior
 from eitbayes.model.readout import Readout
 from eitbayes.priors.settings import PriorSettings
+from eitbayes.rig.built import Geometry
 from eitbayes.rig.contacts import Contacts
 from eitbayes.screening.reciprocity import noise_of_change
 from eitbayes.screening.rivals import change_error, log_change
@@ -21,11 +24,10 @@ from eitbayes.screening.screen import Screening
 from eitbayes.screening.uniform_body import ERROR_CEILING
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import Source
-from eitbayes.shipping import Shared
 from eitbayes.study.assumptions import PriorLike, prior_settings
 from eitbayes.study.calibrate import Calibration
 from eitbayes.study.inspection import Inspection
-from eitbayes.study.load import ARRAY_NAMES, Data, record, split_name
+from eitbayes.study.load import ARRAY_NAMES, record, split_name
 from eitbayes.study.region_weights import regions_on_basis
 from eitbayes.study.stream import Stream
 from eitbayes.timeseries.change import Change
@@ -40,7 +42,7 @@ _FIELD_KEYS = {"length", "spacing", "region", "object_factor"}  # those that tim
 _LARGE = 0.9  # the share of the frames that change less than the one that is screened
 
 
-class SeriesModel(Shared):
+class SeriesModel:
     """Checks the `reference`, and sets up from `pairs` (pair, 2, patterns, readings) of frames."""
 
     def __init__(
@@ -59,38 +61,64 @@ class SeriesModel(Shared):
             raise MisfitError("the reference does not fit the set-up. " + " ".join(found.faults))
         _require_signal(found.data, pairs)
         self.notes = [f"In the reference: {each}" for each in found.data.notes]
-        mended, mesh = found.data.voltages, found.geometry.mesh.coarse
+        mended = found.data.voltages
         self._present = ~np.isnan(mended) & ~np.isnan(pairs[:, 1]).all(axis=0)
         signed = np.nanmin(reference.voltages) < 0
         self._signs = np.sign(np.nansum(mended * reference.voltages) if signed else mended)
+        self._pairs = self.mended(pairs)
+        self._pairs[:, 0] = np.where(
+            np.isnan(self._pairs[:, 0]), mended[self._present], self._pairs[:, 0]
+        )
+        settings = prior_settings(setup, prior)
+        self._stated = settings.model_dump(exclude_unset=True, exclude={"kind"})
+        self.kind = "custom" if isinstance(prior, Prior) else settings.kind
+        self.is_smooth = self.kind in ("auto", "smooth") and self._stated.keys() <= _FIELD_KEYS
+        self._build(found.geometry, found.uniform_body())
 
-        # Any other prior still needs a smooth field, for its basis and to watch the electrodes.
-        self.stated = prior_settings(setup, prior).model_dump(exclude_unset=True)
-        self.kind = "custom" if isinstance(prior, Prior) else self.stated.pop("kind", "auto")
-        self.is_smooth = self.kind in ("auto", "smooth") and self.stated.keys() <= _FIELD_KEYS
-        of_field = self.stated if self.is_smooth else {}
-        sigma, contacts, _ = (each[0] for each in found.uniform_body().body)
-        field, about = PriorSettings(kind="smooth", **of_field).unit_field(mesh, sigma[0])
-        self.prior = about if self.is_smooth else {"kind": self.kind} | self.stated
-        field = RelativeField(field.basis, np.full(len(field.modes), sigma[0]), field.modes)
+    def with_fitted_shape(self) -> Self:
+        """On the mesh that the reference shows, unless that is too far from the drawing."""
+        if not self.found.geometry.is_unfitted:
+            return self
+        fit = self.found.calibrator().fit_uniform(self.found.voltages, with_shape=True)
+        if fit.geometry.faults:
+            return self
+        fitted = copy(self)
+        fitted.notes = self.notes + fit.geometry.notes
+        fitted._build(fit.geometry, fit)
+        return fitted
+
+    def _build(self, geometry: Geometry, uniform: Fit) -> None:
+        """Any other prior still needs a smooth field, for its basis and to watch the electrodes."""
+        reference, setup, mesh = self.reference, self.reference.setup, geometry.mesh.coarse
+        sigma, contacts, _ = (each[0] for each in uniform.body)
+        of_field = self._stated if self.is_smooth else {}
+        unit, about = PriorSettings(kind="smooth", **of_field).unit_field(mesh, sigma[0])
+        self.prior = about if self.is_smooth else {"kind": self.kind} | self._stated
+        self.basis, self.blur = unit.basis, about["length"]
+        field = RelativeField(unit.basis, np.full(len(unit.modes), sigma[0]), unit.modes)
         predictor = Predictor(mesh, Prior(field), [Contacts.of(mesh, sigma[0], contacts)])
         readout = Readout(reference.protocol, self._present)
-        stated = Change.of(predictor, readout, mended[self._present])
-        self.rig = rig = given_reference(SeriesRig(stated, found.geometry))
-        self.basis, self.regions = field.basis, regions_on_basis(setup, mesh, field.basis)
-        self.blur = about["length"]
-        self.regions = self.regions.resolving(field.basis.points, self.blur)
-        pairs = self.mended(pairs)
-        self.watch = ContactWatch(rig.change, pairs[:, 1])
-        pairs[:, 0] = np.where(np.isnan(pairs[:, 0]), stated.reference, pairs[:, 0])
-        before, self.sample = (self.watch.changes(pairs[:, each])[0] for each in (0, 1))
+        stated = Change.of(predictor, readout, self.found.data.voltages[self._present])
+        self.rig = rig = given_reference(SeriesRig(stated, geometry))
+        self.regions = regions_on_basis(setup, mesh, self.basis).resolving(
+            self.basis.points, self.blur
+        )
+        self.watch = ContactWatch(rig.change, self._pairs[:, 1])
+        before, self.sample = (self.watch.changes(self._pairs[:, each])[0] for each in (0, 1))
         variance = noise_between(rig.change, self.sample - before)
         drift = setup.series.drift if setup else 0.0
-        self.linear = Linear(Inverter(rig), variance, reference.averaged, drift, seed)
+        self.linear = Linear(Inverter(rig), variance, reference.averaged, drift, self.seed)
 
-    def mended(self, frames: Array) -> Array:
-        """(..., patterns, readings) as (..., readings in use), with the check's signs."""
-        return (self._signs * frames)[..., self._present]
+    def mended(self, frames: Array, any_sign: bool = False) -> Array:
+        """(..., patterns, readings) as (..., readings in use), with the check's signs.
+
+        One frame may have `any_sign`, or none, if the reference is not as its instrument gave it.
+        """
+        signs, reference = self._signs, self.found.data.voltages
+        if any_sign:
+            is_signed = (frames < 0).any()
+            signs = np.sign(np.nansum(frames * reference) if is_signed else reference)
+        return (signs * frames)[..., self._present]
 
 
 def _by_size(changes: list[Array]) -> list[Array]:
@@ -131,7 +159,7 @@ def frame_span(given: Any) -> tuple[int, int] | None:
 
 
 def reference_of(
-    stream: Stream, data: Data, given: Any, protocol: Protocol | None
+    stream: Stream, data: Any, given: Any, protocol: Protocol | None
 ) -> tuple[Recording, str]:
     """The reference, and what it is in words."""
     first, rig = stream.first, stream.first.setup

@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from os import PathLike
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.protocol import Protocol
 from eitbayes.setup.recording import Recording
 from eitbayes.setup.source import Source
-from eitbayes.study.frame_reader import Block, FrameReader, Span
-from eitbayes.study.load import ARRAY_NAMES, Data, open_frames, rig_of, summarise
+from eitbayes.study.frame_reader import Block, FrameReader, JoinedReader, Span
+from eitbayes.study.load import ARRAY_NAMES, open_frames, rig_of, summarise
 from eitbayes.study.setups import SetupLike
 
 _PAIRS = 400
@@ -37,11 +38,14 @@ class Stream:
     span: Span
 
     @classmethod
-    def open(cls, data: Data, setup: SetupLike | Mesh, protocol: Protocol | None) -> "Stream":
-        """The arguments are those of `load`."""
-        rig, mesh = rig_of(setup, data)
+    def open(cls, data: Any, setup: SetupLike | Mesh, protocol: Protocol | None) -> "Stream":
+        """The arguments are those of `load`, but a list of files is one recording."""
+        joined = isinstance(data, list | tuple) and all(isinstance(x, str | PathLike) for x in data)
+        every: Any = data if joined and data else [data]
+        rig, mesh = rig_of(setup, every[0])
         source = rig.data if rig else Source()
-        reader = open_frames(data, ARRAY_NAMES[0], rig, source, mesh, protocol)
+        readers = [open_frames(each, ARRAY_NAMES[0], rig, source, mesh, protocol) for each in every]
+        reader = readers[0] if len(readers) == 1 else JoinedReader(readers)
         span = reader.span
         start = span[0] if span else 1
         return cls(summarise(reader, rig, mesh, (start, start))[0], reader, span)

@@ -99,11 +99,7 @@ def frame_mode(
     rig, base = inverter.rig, inverter.rig.change
     field, kind = base.field, RelativeField if is_reference else SteepField
     greatest = _MOST_UNEVEN if is_reference else np.inf
-    # Only on a linear scale does a large change obey superposition.
-    readings = base.floor * np.sinh(values + np.arcsinh(base.uniform / base.floor))
-    shrinking = np.nan_to_num(base.size * base.slope(readings), nan=1.0)
-    linear = (readings - base.uniform) / base.size
-    reduction = inverter.reduced(linear, variance, shrinking)
+    reduction = inverter.reduced_at_any_size(values, variance)
     values, present = np.nan_to_num(values), ~np.isnan(values)
 
     def scaled(spread: Array) -> Change:

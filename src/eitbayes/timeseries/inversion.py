@@ -13,11 +13,18 @@ from eitbayes.linalg.dense import gram_matrix
 from eitbayes.rig.flat_shape import LEVELS
 from eitbayes.rig.model_errors import NETWORK_CHANGE
 from eitbayes.shipping import Shared
-from eitbayes.timeseries.levels import FREE_LEVEL, STEPS, Evidence, Reduced, fit_levels, reduced
+from eitbayes.timeseries.levels import (
+    FREE_LEVEL,
+    LEAST_NOISE,
+    STEPS,
+    Evidence,
+    Reduced,
+    fit_levels,
+    reduced,
+)
 from eitbayes.timeseries.rig import MOVING, SeriesRig
 
 _CONTACT_DRIFT = 0.15  # in its log, as in one frame
-_MOST_GAIN = 0.05  # by which a working channel's or pattern's may change
 
 
 class Normals(NamedTuple):
@@ -59,8 +66,8 @@ class Inversion:
         """Draws of θ over its `spread` (draw, parameter), and of all errors (draw, seen)."""
         count, seen = len(normals.rig), len(self.values)
         theta, errors = np.split(normals.body((count, len(self.spread) + seen)), [-seen], axis=1)
-        errors = errors @ _root(self.errors - self.noise - gram_matrix(self.shared.T)).T
-        errors += normals.own.standard_normal((count, seen)) @ _root(self.noise).T
+        errors = errors @ root_of(self.errors - self.noise - gram_matrix(self.shared.T)).T
+        errors += normals.own.standard_normal((count, seen)) @ root_of(self.noise).T
         return theta, errors + normals.rig[:, : self.shared.shape[1]] @ self.shared.T
 
     def deviations(self, normals: Normals) -> Array:
@@ -79,9 +86,23 @@ class Inverter(Shared):
         self._network = _network(basis.T, rig.slopes)
         self._others = [gram_matrix(each.T @ basis) for each in (rig.change.contacts, *rig.motions)]
 
-    def reduced(self, change: Array, variance: Array, shrinking: Array | float = 1.0) -> Reduced:
-        """See `levels.reduced`."""
-        return reduced(self.rig.change.reciprocal, change, variance, shrinking)
+    def reduced_at_any_size(self, change: Array, variance: Array) -> Reduced:
+        """Only on a linear scale does a large change obey superposition, so it is judged there."""
+        base = self.rig.change
+        readings = base.floor * np.sinh(change + np.arcsinh(base.uniform / base.floor))
+        shrinking = np.nan_to_num(base.size * base.slope(readings), nan=1.0)
+        return reduced(base.reciprocal, (readings - base.uniform) / base.size, variance, shrinking)
+
+    def greatest(self, reduction: Reduced, rigid: bool, ceiling: float = np.inf) -> Array:
+        """The variances (term,) that a body's terms may reach. A `rigid` one has no motions.
+
+        A gradient in σ reads much as gains do that obey reciprocity. Real gains break it as much as
+        they obey it, so they can be no larger than its breach.
+        """
+        gain = np.hypot(reduction.breach, LEAST_NOISE)
+        moving = [LEVELS[x].greatest / LEVELS[x].first for x in MOVING[: len(self.rig.motions)]]
+        others = [_CONTACT_DRIFT] if rigid else [np.inf, *moving]
+        return np.square([ceiling, np.inf, gain, *others])
 
     def shapes(self, matrix: Array, slopes: Array | None) -> Array:
         """The covariances (term, seen, seen) at level 1, from the field's to the motions'."""
@@ -101,27 +122,23 @@ class Inverter(Shared):
         The levels take up to `steps` from these `variances`. The amplitude has a `ceiling`.
         A `rigid` body's wall does not move, and its contacts only drift.
         """
-        (matrix, noise), change = reduction, np.nan_to_num(change)
+        (matrix, noise, _), change = reduction, np.nan_to_num(change)
         values, seen = matrix @ change, self.slopes if slopes is None else matrix @ slopes
         common = np.zeros((len(values), 0)) if shared is None else matrix @ shared
         known = noise + gram_matrix(common.T)
         level = FREE_LEVEL * np.hypot(rms(values), rms(common) if common.size else 0.0)
         level = np.hypot(level, FREE_LEVEL * np.sqrt(np.diag(noise).min()))
         known += level**2 * np.outer(seen[:, 0], seen[:, 0])
-        shapes = self.shapes(matrix, slopes)[: 4 if rigid else None]
-        moving = [LEVELS[name].greatest / LEVELS[name].first for name in MOVING]
-        greatest = np.square(
-            [ceiling, np.inf, _MOST_GAIN, _CONTACT_DRIFT if rigid else np.inf, *moving][
-                : len(shapes)
-            ]
-        )
+        shapes = self.shapes(matrix, slopes)
+        greatest = self.greatest(reduction, rigid, ceiling)
+        shapes = shapes[: len(greatest)]
         evidence = fit_levels(values, known, shapes, variances, steps, greatest)
         spread = np.r_[level, np.full(seen.shape[1] - 1, np.sqrt(evidence.variances[0]))]
         return Inversion(matrix, noise, values, seen, spread, evidence, common)
 
     def invert(self, change: Array, variance: Array, shared: Array, distorted: bool) -> Inversion:
         """A small `change`. If it is to be `distorted` by the rig, a first estimate tells how."""
-        reduction = self.reduced(change, variance)
+        reduction = reduced(self.rig.change.reciprocal, change, variance)
         first = self.fit(change, reduction, shared=shared)
         if not distorted:
             return first
@@ -135,7 +152,7 @@ def _network(matrix: Array, slopes: Array) -> Array:
     return gram_matrix(matrix.T * np.linalg.norm(slopes[:, 1:], axis=1)[:, None])
 
 
-def _root(covariance: Array) -> Array:
+def root_of(covariance: Array) -> Array:
     """Of a covariance that rounding may have left a little indefinite."""
     try:
         return np.linalg.cholesky(covariance)

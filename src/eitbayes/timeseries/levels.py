@@ -24,6 +24,7 @@ class Reduced(NamedTuple):
 
     matrix: Array  # (seen, readings)
     noise: Array  # (seen, seen): their covariance
+    breach: float  # the error of a usual reading, as far as reciprocity shows it
 
 
 class Evidence(NamedTuple):
@@ -50,14 +51,16 @@ def reduced(
     breach = change[present] - fitted @ (change[present] @ rows)
     breach *= np.broadcast_to(shrinking, change.shape)[present]
     freedom, variances = 1 - np.vecdot(fitted, rows), np.where(present, variance, _MISSING)
+    typical = 0.0
     if (repeated := freedom > _UNREPEATED).any():
         squares, at = breach[repeated] ** 2 / freedom[repeated], np.flatnonzero(present)[repeated]
-        usual = np.maximum(variance[at], np.median(squares) / ndtri(0.75) ** 2)
+        typical = np.median(squares) / ndtri(0.75) ** 2
+        usual = np.maximum(variance[at], typical)
         variances[at] = (usual + squares) / 2
     # The spread of the weights is limited, so that the normal equations can be solved.
     variances = np.minimum(variances, 1e10 * variances.min())
     noise = inverse(gram_matrix(reciprocal / np.sqrt(variances)[:, None]))
-    return Reduced(noise @ (reciprocal.T / variances), noise)
+    return Reduced(noise @ (reciprocal.T / variances), noise, float(np.sqrt(typical)))
 
 
 def fit_levels(

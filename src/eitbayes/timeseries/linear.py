@@ -60,7 +60,7 @@ class Linear(Shared):
         self.variance, self.modes = variance * (1 + 1 / averaged), rig.change.modes
         columns = [rig.slopes[:, :1], rig.gains, _CONTACT_DRIFT * rig.change.contacts]
         self.drift = drift * np.hstack(columns)[:, : None if drift else 0]
-        errors = self.drift.shape[1] + (0 if rig.root is None else rig.root.shape[1])
+        errors = self.drift.shape[1] + (0 if rig.spread is None else len(rig.spread))
         self._of_rig = np.random.default_rng([seed, 0]).standard_normal((DRAWS, errors))
         self._directions = np.linalg.svd(rig.slopes, full_matrices=False)[0][:, :_DIRECTIONS]
 

@@ -1,7 +1,6 @@
 """What the reference tells of the rig. Its body may be uneven, as a chest's is."""
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from eitbayes.rig.flat_shape import LEVELS
 from eitbayes.timeseries.change import Change
@@ -11,13 +10,13 @@ from eitbayes.timeseries.inversion import Inverter
 from eitbayes.timeseries.levels import LEAST_NOISE
 from eitbayes.timeseries.rig import MOVING, SeriesRig
 
-UNEVEN = "uneven reference"
-
 
 def given_reference(uniform: SeriesRig) -> SeriesRig:
     """The reference is inverted as a change from the `uniform` body, and its mode replaces that.
 
-    The shape, and what stays unsure of the body, are then linear about it.
+    The unknowns are linear about that mode. They keep the spread of their prior at its fitted
+    levels, since a body that only reads like the true one, as a flat one does for a chest, shows
+    how far off the drawing is, but not surely where.
     """
     change, accurate = uniform.change, uniform.accurate_reference
     scale = np.median(np.abs(change.reference / accurate)[np.abs(accurate) > change.floor])
@@ -30,22 +29,13 @@ def given_reference(uniform: SeriesRig) -> SeriesRig:
     body = field.baseline * np.exp(logs - np.median(logs))
     predictor = change.under(RelativeField(field.basis, body, field.modes)).predictor
 
-    count = len(uniform.motions)
-    spreads = np.sqrt(inversion.evidence.variances[len(inversion.evidence.variances) - count :])
-    prior = block_diag(
-        *(each * np.eye(x.shape[1]) for each, x in zip(spreads, uniform.motions, strict=True)),
-        np.diag(inversion.spread),
-    )
-    seen = np.hstack([*(inversion.matrix @ x for x in uniform.motions), inversion.slopes]) @ prior
-    pull = inversion.evidence.precision @ seen
-    variances, axes = np.linalg.eigh(np.eye(len(prior)) - seen.T @ pull)
-    mean = prior @ (inversion.values @ pull)
-    mean[-len(mode.theta) :] = 0
-    levels = {
-        name: LEVELS[name].first * x for name, x in zip(MOVING, spreads.tolist(), strict=False)
-    }
-    return SeriesRig(
-        Change.of(predictor, change.readout, change.reference), uniform.geometry, mean,
-        prior @ (axes * np.sqrt(np.abs(variances))) @ axes.T,
-        levels | {UNEVEN: float(inversion.spread[-1])},
-    )  # fmt: skip
+    variances = inversion.evidence.variances
+    moving = np.sqrt(variances[len(variances) - len(uniform.motions) :]).tolist()
+    of_shape = np.repeat(moving, [each.shape[1] for each in uniform.motions])
+    spread = np.r_[of_shape, inversion.spread]
+    pull = inversion.values @ inversion.evidence.precision @ inversion.matrix
+    mean = np.concatenate([*(pull @ each for each in uniform.motions), 0 * mode.theta]) * spread**2
+    levels = {name: LEVELS[name].first * x for name, x in zip(MOVING, moving, strict=False)}
+    levels["uneven reference"] = float(spread[-1])
+    change = Change.of(predictor, change.readout, change.reference)
+    return SeriesRig(change, uniform.geometry, mean, spread, levels)

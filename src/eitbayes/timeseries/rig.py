@@ -24,13 +24,13 @@ _NUDGE = 1e-3  # in log conductivity
 class SeriesRig(Shared):
     """The unknowns are Gaussian: the amounts of each `MOVING` group, and then a field's θ.
 
-    A 3D body has only the field. Without a `mean` and a `root`, the rig is as the model has it.
+    A 3D body has only the field. Without a `mean` and a `spread`, the rig is as the model has it.
     """
 
     change: Change
     geometry: Geometry
     mean: Array | None = None
-    root: Array | None = None  # (unknown, error)
+    spread: Array | None = None  # standard deviations
     levels: dict[str, float] = field(default_factory=dict)
 
     @cached_property
@@ -70,7 +70,7 @@ class SeriesRig(Shared):
         accurate = replace(change, reference=self.accurate_reference)
         mean = change.compressed(accurate.scaled(self._accurate(change, theta)))
         mean -= change.compressed(readings)
-        if self.root is None:
+        if self.spread is None:
             return mean, np.zeros((len(mean), 0))
         by_field = change.relative(tangent.by_log.T @ self.change.modes)
         slopes = np.hstack([*self._shape_slopes(change, theta), by_field])
@@ -78,7 +78,7 @@ class SeriesRig(Shared):
         rescaling = (readings - change.uniform) * change.uniform / (change.uniform**2 + change.soft)
         slopes -= (1 + rescaling[:, None]) * np.hstack([*self.motions, self.slopes])
         slopes *= (change.size * change.slope(readings))[:, None]
-        return mean + slopes @ self.mean, slopes @ self.root
+        return mean + slopes @ self.mean, slopes * self.spread
 
     @cached_property
     def accurate_reference(self) -> Array:

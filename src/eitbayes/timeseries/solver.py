@@ -13,7 +13,7 @@ from eitbayes.results.regions import Regions
 from eitbayes.screening.uniform_body import ERROR_CEILING
 from eitbayes.shipping import Shared
 from eitbayes.timeseries.frame_mode import FrameMode, frame_mode
-from eitbayes.timeseries.linear import Linear
+from eitbayes.timeseries.linear import Linear, sizes_of
 
 _LEAST_EXPLAINED = 0.5  # of a change's rms, unless what is left is below the ceiling on errors
 
@@ -37,6 +37,12 @@ class FrameSolver(Shared):
             return Alone.without_answer(Path.UNFITTED, self._regions)
         return Alone.of(path, mode.misfit, _ratios(mode, mode.draws(normals)), self._regions)
 
+    def by_itself(self, change: Array, number: int) -> Alone:
+        """For a frame that has no others to tell how far the linear model holds."""
+        reach = self._linear.reach(change[None], self._regions.weights.toarray()[:, 0])
+        is_linear = reach.estimator is None and sizes_of(change[None])[0] <= reach.limit
+        return self.approximate(change, Path.LINEARISED if is_linear else Path.NONLINEAR, number)
+
     def sample(self, change: Array, budget: Budget) -> Alone:
         """The full posterior of the nonlinear model."""
         if (mode := self._mode(change)) is None:
@@ -59,8 +65,12 @@ class FrameSolver(Shared):
 
     def _mode(self, change: Array) -> FrameMode | None:
         mode = frame_mode(self._linear.inverter, change, self._linear.variance)
-        tolerated = max(ERROR_CEILING, _LEAST_EXPLAINED * rms(np.nan_to_num(change)))
-        return mode if mode.misfit < tolerated else None
+        return mode if fits(mode.misfit, change) else None
+
+
+def fits(misfit: float, change: Array) -> bool:
+    """Whether a model that leaves this rms of a change has answered it."""
+    return misfit < max(ERROR_CEILING, _LEAST_EXPLAINED * rms(np.nan_to_num(change)))
 
 
 def _ratios(mode: FrameMode, theta: Array) -> Array:
