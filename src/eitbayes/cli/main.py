@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import eitbayes
-from eitbayes.cli import lungs, plan, simulate
+from eitbayes.cli import lungs, plan_command, simulate_command
 from eitbayes.cli.arguments import Anyway, Data, Overwrite, Prior, Reference, Seed, Setup
 from eitbayes.cli.console import (
     DOES_NOT_FIT,
@@ -27,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for group in (lungs, plan, simulate):
+for group in (lungs, plan_command, simulate_command):
     app.add_typer(group.commands)
 
 

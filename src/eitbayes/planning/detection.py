@@ -9,9 +9,9 @@ from eitbayes.arrays import Array
 from eitbayes.geometry.grid import Grid
 from eitbayes.geometry.mesh import Mesh
 from eitbayes.geometry.polygon import ball_radius
-from eitbayes.planning.maps import Sensitivity, local_planes
 from eitbayes.planning.odds import ERROR_DRAWS, ObjectPrior, RivalField, Trials, strength
 from eitbayes.planning.rehearsal import Rehearsal
+from eitbayes.planning.responses import Sensitivity, local_planes
 
 _LISTED_SHARE = 0.9
 _SITES_ACROSS = (16, 7)  # The signal that suffices varies slowly, so it is interpolated from these.

@@ -13,9 +13,9 @@ from scipy.special import ndtri
 from eitbayes.arrays import Array
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.mesh import Mesh
-from eitbayes.geometry.outlines import moments
 from eitbayes.model.prior import Prior
 from eitbayes.priors.field_scales import CONTRASTS, FIELDS
+from eitbayes.priors.inclusions.slots import Slots
 
 ERROR_DRAWS, _PRIOR_DRAWS = 100, 2000
 _SIGNALS, _BISECTIONS = (1.0, 33.0), 9  # in standard deviations
@@ -41,13 +41,13 @@ class ObjectPrior(NamedTuple):
 
         The wall cuts off large objects, so the Gaussian is that of the weaker half.
         """
-        theta = prior.parameterisation.exact_draws(_PRIOR_DRAWS, np.random.default_rng(0))
-        assert theta is not None
-        drawn = prior.parameterisation.describe(theta)
-        ratios = drawn["inclusion_conductivity"] / drawn["background"][:, None]
+        kind = prior.parameterisation
+        assert isinstance(kind, Slots)
+        sizes, ratios = kind.sizes_and_ratios(
+            kind.exact_draws(_PRIOR_DRAWS, np.random.default_rng(0))
+        )
         counts, resistive = np.isfinite(ratios).sum(axis=1), ratios < 1
-        sizes, centres = moments(drawn["inclusion_outline"][resistive])
-        logs = np.log(strength(np.abs(sizes), ratios[resistive], centres.shape[1]))
+        logs = np.log(strength(sizes[resistive], ratios[resistive], kind.mesh.dimension))
         shares = np.linspace(0.02, 0.5, 25)
         spread, mean = np.polyfit(ndtri(shares), np.quantile(logs, shares), 1)
         return cls(np.mean(counts == 0), np.mean(counts == 1) / 2, mean, spread)

@@ -30,7 +30,7 @@ class Plan:
 
     def save(self, folder: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the maps, the page, the summary and the best set-up."""
-        from eitbayes.planning.page import render
+        from eitbayes.planning.plan_page import render
 
         texts = {
             PAGE_FILE: render(self),

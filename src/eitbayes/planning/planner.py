@@ -12,9 +12,9 @@ from eitbayes.geometry.protocol import Protocol
 from eitbayes.planning.detection import Detector
 from eitbayes.planning.instrument import Instrument
 from eitbayes.planning.linear_model import LinearModel
-from eitbayes.planning.maps import Sensitivity, resolution, uncertainty
 from eitbayes.planning.odds import ObjectPrior, rival_fields
 from eitbayes.planning.rehearsal import Rehearsal
+from eitbayes.planning.responses import Sensitivity, resolution, uncertainty
 from eitbayes.priors.settings import PriorSettings
 from eitbayes.priors.smooth import LogGaussianField
 from eitbayes.rig.built import Geometry
@@ -74,12 +74,10 @@ class Planner:
         return LinearModel(mesh, self.prior, *self._body)
 
     def _detector(self, instrument: Instrument) -> Detector:
-        mesh, settings = self._geometry.mesh, self._settings
-        if settings.kind != "inclusions":
-            settings = PriorSettings(kind="inclusions")
-        objects = settings.build(mesh.coarse, self._body[0])
+        mesh = self._geometry.mesh
+        objects = self._settings.of_objects.build(mesh.coarse, self._body[0])
         rehearsal, fields = Rehearsal(LinearModel(mesh, objects, *self._body), instrument), []
-        if self._settings.kind != "inclusions":
+        if self._settings.of_objects is not self._settings:
             slopes = rehearsal.weights @ self.model.tangent.by_log.T
             fields = rival_fields(mesh, self._field.basis, slopes)
         return Detector(mesh, self._sensitivity, rehearsal, ObjectPrior.of(objects), fields)

@@ -134,6 +134,11 @@ class PriorSettings(Table):
         """What is fitted first. Under `auto` that is the smooth prior, which needs no search."""
         return self._as("smooth") if self.kind == "auto" else self
 
+    @property
+    def of_objects(self) -> "PriorSettings":
+        """Itself if it is the prior of inclusions, and else the default one of that kind."""
+        return self if self.kind == "inclusions" else PriorSettings(kind="inclusions")
+
     def searched_rivals(self, mesh: Mesh, image: Image) -> list[Self]:
         """The rivals of `auto` whose evidence only a search can tell, given a field's `image`."""
         counts = promising_counts(mesh, image)

@@ -185,6 +185,12 @@ class Slots(Parameterisation):
             "background": level,
         }
 
+    def sizes_and_ratios(self, theta: Array) -> tuple[Array, Array]:
+        """Each (batch, slot): in m² or m³, and to the background. NaN if the slot is empty."""
+        found = self.describe(theta)
+        sizes = np.abs(moments(found["inclusion_outline"])[0])
+        return sizes, found["inclusion_conductivity"] / found["background"][:, None]
+
     @staticmethod
     def log_arrangements(count: Indices | int) -> Array:
         """What turns the density of θ into that of a set of `count` objects.
