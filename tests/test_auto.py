@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp
 from tanks import PLAIN_SETUP, assert_objects, changed
-from test_inclusions import FINE, MESH, PROTOCOL
+from test_inclusions import CIRCLE, FINE, MESH, PROTOCOL
 
 import eitbayes as eb
 from eitbayes.geometry.outlines import moments
@@ -205,3 +205,17 @@ def test_a_field_does_not_list_the_water_round_a_large_object():
     result = run([disc([0, 0], 0.075, 0.005)], prior="smooth", method="map")
     assert_objects(result.objects, [(R, (0, 0))], within=0.005)
     assert result.arrays("map", "background")[0] == pytest.approx(0.5, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("gap", "second", "count"), [(0.004, 0.1, 1), (0.012, 0.1, 2), (0.004, 9, 2)]
+)
+def test_pieces_of_one_kind_with_a_crack_between_them_are_one_object(gap, second, count):
+    outlines = np.array([0.02 * CIRCLE + [side * (0.02 + gap / 2), 0] for side in (-1, 1)])
+    draws = {"inclusion_outline": outlines[None], "background": np.ones(1)}
+    found = FINE.list_objects(
+        draws | {"inclusion_conductivity": np.array([[0.1, second]])}, MESH, 1
+    )
+    assert len(found) == count
+    assert sum(each.size[0] for each in found) == pytest.approx(2 * np.pi * 0.02**2, rel=0.06)
+    assert np.mean([each.centre[0] for each in found], axis=0) == pytest.approx([0, 0], abs=1e-3)

@@ -17,6 +17,7 @@ from tanks import assert_objects, changed, cli
 import eitbayes as eb
 from eitbayes.geometry.outlines import covered, moments
 from eitbayes.model.prior_check import check_prior
+from eitbayes.priors.inclusions.conformal import PARAMETERS
 from eitbayes.priors.inclusions.slots import slots_of
 from eitbayes.priors.settings import PriorSettings
 from eitbayes.study.setups import as_setup, mesh_of
@@ -121,7 +122,7 @@ def test_a_lone_ring_mirrors_an_object():
     mesh = mesh_of(as_setup(changed(TANK, electrodes={"width": 0.01, "rings": [0.06]})))
     own = PriorSettings(kind="inclusions").build(mesh, 1.0).parameterisation
     theta = np.zeros((2, len(own.start)))
-    slots_of(theta)[0, 0] = slot = np.r_[2.0, np.random.default_rng(0).normal(0, 0.5, 21)]
+    slots_of(theta)[0, 0] = slot = np.r_[2.0, np.random.default_rng(0).normal(0, 0.5, PARAMETERS)]
     slots_of(theta)[1, 0] = own.mirrored(slot)
     np.testing.assert_allclose(own.mirrored(own.mirrored(slot)), slot)
     first, second = own.describe(theta)["inclusion_outline"][:, 0]

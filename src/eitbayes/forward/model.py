@@ -12,7 +12,7 @@ from eitbayes.arrays import (
     positive_array,
 )
 from eitbayes.errors import InputError
-from eitbayes.forward.many_rigs import Shape, batch_axes, common_batch, flattened
+from eitbayes.forward.broadcasting import Shape, batch_axes, common_batch, flattened
 from eitbayes.forward.resistance import ResistanceMap
 from eitbayes.forward.shape_slopes import ShapeSlopes
 from eitbayes.geometry.mesh import Mesh

@@ -54,7 +54,7 @@ def bands(outlines: Array) -> dict[str, Array | None]:
         return dict.fromkeys(BANDS)
     if len(outlines) == 1:
         return dict.fromkeys(BANDS) | {
-            "outline": _resampled(np.vstack([*outlines[0], outlines[0, 0]]))
+            "outline": resampled(np.vstack([*outlines[0], outlines[0, 0]]))
         }
     outlines = outlines[:: -(-len(outlines) // _MOST_DRAWS)]
     low, high = outlines.min(axis=(0, 1)), outlines.max(axis=(0, 1))
@@ -65,12 +65,13 @@ def bands(outlines: Array) -> dict[str, Array | None]:
         name: max(map(np.array, contours.lines(level)), key=len, default=None)
         for name, level in BANDS.items()
     }
-    return {name: None if loop is None else _resampled(loop) for name, loop in loops.items()}
+    return {name: None if loop is None else resampled(loop) for name, loop in loops.items()}
 
 
-def _resampled(loop: Array) -> Array:
+def resampled(loop: Array, count: int = CORNERS) -> Array:
+    """Evenly spaced points (count, 2) on a `loop` whose last point is its first."""
     along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(loop, axis=0), axis=1))]
-    even = np.linspace(0, along[-1], CORNERS, endpoint=False)
+    even = np.linspace(0, along[-1], count, endpoint=False)
     return np.column_stack([np.interp(even, along, axis) for axis in loop.T])
 
 

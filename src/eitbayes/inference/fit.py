@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -178,7 +178,18 @@ class Fitter:
             fit = self.climbed(mode.theta, errors)
         if self.frozen or not estimates_model_error(fit.errors.stated):
             return replace(fit, modes=modes)
+        if (simpler := self._simplified(fit)) is not fit:
+            fit = simpler
+            modes = kind.find_modes(fit.posterior, fit.modes[0], self.budget)
         return self._with_mesh_scatter(replace(fit, modes=modes))
+
+    def _simplified(self, fit: Fit) -> Fit:
+        """Without any part that only won because the errors were fitted with it in place."""
+        kind = fit.posterior.kind
+        climb = partial(self._climbed, errors=fit.errors, own=kind.error_terms(), search=False)
+        tried = map(climb, kind.simpler_starts(fit.modes[0]))
+        best = max([fit, *tried], key=lambda each: each.modes[0].height)
+        return fit if best is fit else self._simplified(best)
 
     def _confirmed(self, leap: Mode, fit: Fit) -> tuple[Mode, Errors]:
         """The `leap`, if it still beats the fit's mode once the mesh is corrected at its own body.

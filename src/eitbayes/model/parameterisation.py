@@ -136,6 +136,10 @@ class Parameterisation(Unknown, ABC):
         """All the modes that matter, highest first, given one."""
         return [mode]
 
+    def simpler_starts(self, mode: Mode) -> list[Array]:
+        """θ that lack one part of the mode, which larger errors might explain instead."""
+        return []
+
     def distinct_modes(self, modes: list[Any]) -> Sequence[Mode]:
         """Of modes that may repeat, each that matters once, highest first."""
         return modes

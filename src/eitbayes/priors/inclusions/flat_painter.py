@@ -14,7 +14,7 @@ from eitbayes.priors.inclusions.painter import Occupants, Painter, Scene
 POINTS = 64  # on an outline
 _BLUR = 0.85  # of the larger cells' width
 # Objects keep apart, and within the wall, to about this share of half the body's width.
-_CLEARANCE, _SLACK, _STIFFNESS = 0.08, 0.35, 2.0
+CLEARANCE, _SLACK, _STIFFNESS = 0.08, 0.35, 2.0
 _NESTED = np.sqrt(2 * np.log(20))  # An object is a twentieth as likely within another as beside it.
 
 
@@ -44,7 +44,7 @@ class FlatPainter(Painter):
     @cached_property
     def wall(self) -> Array:
         """The boundary, traced like an outline."""
-        corners = (self.mesh.nodes[self.mesh.boundary] - self.centre) / (_CLEARANCE * self.unit)
+        corners = (self.mesh.nodes[self.mesh.boundary] - self.centre) / (CLEARANCE * self.unit)
         start, edge = corners[:, 0], corners[:, 1] - corners[:, 0]
         lengths = np.linalg.norm(edge, axis=1)
         pieces = np.ceil(lengths / 0.7).astype(int)
@@ -96,7 +96,7 @@ class FlatScene(Scene):
     def hosts(self) -> Indices:
         """An object may lie wholly within another."""
         hosts, radii = np.empty(len(self._traced), int), self._described[:, 2].copy()
-        conformal.find_hosts(self._traced / _CLEARANCE, self.objects.row, radii, hosts)
+        conformal.find_hosts(self._traced / CLEARANCE, self.objects.row, radii, hosts)
         return hosts
 
     @property
@@ -139,7 +139,7 @@ class FlatScene(Scene):
 
     def crowding_gradient(self) -> Array:
         """That of half the sum of the squares of `crowding`."""
-        return self._by_parameters(_STIFFNESS**2 / _CLEARANCE * self._crowd()[1], 0.0)
+        return self._by_parameters(_STIFFNESS**2 / CLEARANCE * self._crowd()[1], 0.0)
 
     def _paint(self) -> tuple[Array, Array, Array]:
         if self._painted is None:
@@ -154,7 +154,7 @@ class FlatScene(Scene):
 
     def _crowd(self) -> tuple[Array, Array]:
         if self._crowded is None:
-            traced, wall = self._traced / _CLEARANCE, self._painter.wall
+            traced, wall = self._traced / CLEARANCE, self._painter.wall
             excess, by_traced = np.empty((len(traced), POINTS // 2)), np.zeros_like(traced)
             conformal.crowd(
                 traced,

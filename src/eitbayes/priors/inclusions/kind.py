@@ -19,13 +19,23 @@ from eitbayes.model.predictor import Tangent
 from eitbayes.model.unknown import CONDUCTIVITY, Variable
 from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.warmup import Untuned
-from eitbayes.priors.inclusions.layout import Layout, perturbed_modes, same, settle
+from eitbayes.priors.inclusions.conformal import SIZE
+from eitbayes.priors.inclusions.cracks import mended
+from eitbayes.priors.inclusions.flat_painter import CLEARANCE
+from eitbayes.priors.inclusions.layout import (
+    Layout,
+    occupied,
+    perturbed_modes,
+    same,
+    settle,
+    with_objects,
+)
 from eitbayes.priors.inclusions.matching import inclusion_objects, kinds_of
 from eitbayes.priors.inclusions.search import Search, distinct
 from eitbayes.priors.inclusions.slots import Slots, slots_of
 from eitbayes.priors.inclusions.tuning import first_kernel
 
-_STEPS, _ROUGH_DRAWS = 40, 12
+_STEPS, _ROUGH_DRAWS, _DOUBTED = 40, 12, 2
 
 
 class Inclusions(Slots):
@@ -59,6 +69,12 @@ class Inclusions(Slots):
     def find_modes(self, posterior: Posterior, mode: Any, budget: Budget) -> list[Layout]:
         """The layouts that matter."""
         return self._search.survey(posterior, mode, np.random.default_rng(0), budget.mapper)
+
+    def simpler_starts(self, mode: Any) -> list[Array]:
+        """Without one of its faintest objects."""
+        objects = occupied(mode.theta)
+        faintest = np.argsort(objects[:, 1 + SIZE])[:_DOUBTED]
+        return [with_objects(mode.theta, np.delete(objects, each, axis=0)) for each in faintest]
 
     def distinct_modes(self, modes: list[Layout]) -> list[Layout]:
         """Each layout once."""
@@ -110,6 +126,8 @@ class Inclusions(Slots):
 
     def list_objects(self, draws: Draws, mesh: Mesh, factor: float) -> list[Object]:
         """The objects that half of the draws have."""
+        if mesh.dimension == 2:
+            draws = mended(draws, CLEARANCE * mesh.width / 2)
         return inclusion_objects(draws, mesh.ring_height)
 
     @cached_property

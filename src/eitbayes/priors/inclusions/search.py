@@ -73,8 +73,8 @@ class Search:
 
     def improve(self, posterior: Posterior, layout: Layout, mapper: Mapper) -> Layout:
         """A better neighbour of `layout` or, if there is none, itself."""
-        moves = [partial(self._births, posterior, count=2), self._deaths, self._reshaped]
-        starts = chain.from_iterable(move(layout) for move in moves)
+        births = self._births(posterior, layout, 2)
+        starts = chain(births, self._deaths(layout), self._reshaped(layout))
         while some := list(islice(starts, _TRIED_AT_ONCE)):
             best = max(_settled(posterior, mapper, some, layout.height), key=lambda x: x.height)
             if best.height > layout.height + same(best, layout):
