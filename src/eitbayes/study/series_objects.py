@@ -16,6 +16,7 @@ from eitbayes.setup.schema import Setup
 from eitbayes.study.region_weights import regions_on_grid
 from eitbayes.study.series_model import SeriesModel
 from eitbayes.study.stream import Stream, Survey
+from eitbayes.timeseries.displacement import true_places
 from eitbayes.timeseries.kalman import ObjectFilter, Step, drawn, smoothed
 from eitbayes.timeseries.linear import sizes_of
 from eitbayes.timeseries.scene import LEFT, Scenes
@@ -59,7 +60,7 @@ class Objects:
 
     @cached_property
     def _place(self) -> Callable[[Array], Array]:
-        return self._geometry.placement(ALONE_DRAWS)
+        return true_places(self.model.rig, ALONE_DRAWS)
 
 
 def may_be_a_tank(model: SeriesModel) -> bool:
