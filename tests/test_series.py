@@ -16,6 +16,7 @@ from tanks import SETUP, SETUP_TEXT, changed, cli
 import eitbayes as eb
 from eitbayes.geometry.wall import Wall
 from eitbayes.io import read
+from eitbayes.results import spill
 from eitbayes.results.series_record import Path as Solved
 from eitbayes.study.series_model import SeriesModel
 from eitbayes.study.setups import as_setup, mesh_of, protocol_of
@@ -111,6 +112,18 @@ def test_draws_agree_with_the_bands_and_share_their_errors(long_breaths):
     weights = np.eye(120)[6] - np.eye(120)[12]
     logs = np.log(draws[:, 6] / draws[:, 12])
     np.testing.assert_allclose(result.log_sums(points, weights)[0, :, 0], logs, atol=0.005)
+
+
+def test_frames_that_are_kept_on_disk_give_the_same_files(long_breaths, tmp_path, monkeypatch):
+    _, frames, in_memory = long_breaths
+    monkeypatch.setattr(spill, "LARGE", 0)
+    on_disk = eb.series(frames, HALVES, 1)
+    assert spill.is_spilled(on_disk.frames.regions)
+    on_disk.save(tmp_path)
+    assert eb.Result.open(tmp_path).tree["frames"].equals(in_memory.tree["frames"])
+    assert pd.read_csv(tmp_path / "regions.csv")["mean"].tolist() == pytest.approx(
+        in_memory.table()["mean"]
+    )
 
 
 def test_a_step_in_the_level_is_not_the_tidal_image(long_breaths):

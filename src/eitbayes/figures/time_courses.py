@@ -14,6 +14,7 @@ from eitbayes.figures.overview import headed
 from eitbayes.geometry.grid import view
 from eitbayes.results.regions import QUANTITIES
 from eitbayes.results.series_record import SeriesRecord
+from eitbayes.results.spill import pieces
 from eitbayes.results.stored import Stored
 
 PIXELS = 64
@@ -27,14 +28,14 @@ def curves(
     """Each region's "ratio" or "fraction" over time, with its 90% band."""
     ax, values = axes_or_new(ax), result.frames.regions[:, :, QUANTITIES.index(quantity)]
     # In a long recording, a point stands for a run of frames, and its band holds all of theirs.
-    starts = np.arange(0, len(values), -(-len(values) // _MOST_POINTS))
-    lower = np.fmin.reduceat(values[..., 1], starts)
-    upper = np.fmax.reduceat(values[..., 2], starts)
+    run = -(-len(values) // _MOST_POINTS)
+    parts = [_runs(values[each], run) for each in pieces(values, rows=50 * run)]
+    starts, (mean, lower, upper) = np.arange(0, len(values), run), np.concatenate(parts, axis=1)
     for index, name in enumerate(result.region_names):
         style = line(0.6, color=f"C{index - 1}") if index else line(0.6)
         band(ax, result.time[starts], lower[:, index], upper[:, index], style["color"])
         marker = "." if len(starts) < 40 else ""
-        ax.plot(result.time[starts], values[starts, index, 0], marker=marker, label=name, **style)
+        ax.plot(result.time[starts], mean[:, index], marker=marker, label=name, **style)
     _mark_gaps(result, ax)
     # An entry of the legend is as long as its name and about eight more characters.
     entry = canvas.CHARACTER[0] * rcParams["font.size"] * (8 + max(map(len, result.region_names)))
@@ -44,6 +45,13 @@ def curves(
         text.set_parse_math(False)
     ax.set(xlabel=time_label(result), xlim=result.time[[0, -1]] if len(values) > 1 else None)
     return finished(result, ax, ylabel=_LABELS[quantity], ylim=limits)
+
+
+def _runs(values: Array, run: int) -> Array:
+    """(frame, region, statistic) -> (statistic, run, region)."""
+    starts = np.arange(0, len(values), run)
+    ends = np.fmin.reduceat(values[..., 1], starts), np.fmax.reduceat(values[..., 2], starts)
+    return np.array([values[starts, :, 0], *ends])
 
 
 def _mark_gaps(result: SeriesRecord, ax: Axes) -> None:

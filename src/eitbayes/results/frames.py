@@ -45,7 +45,7 @@ class Frames(NamedTuple):
     @property
     def answered(self) -> Mask:
         """Which frames have an answer."""
-        return ~np.isin(self.path, list(TROUBLES))
+        return np.array([each not in TROUBLES for each in Path])[self.path]
 
 
 class Alone(NamedTuple):

@@ -10,6 +10,7 @@ from eitbayes.arrays import Array, Indices, blocks
 from eitbayes.results.courses import DRAWS, SCORES, Images, lognormal
 from eitbayes.results.frames import ALONE_DRAWS, Frames, unpacked
 from eitbayes.results.regions import Regions, statistics
+from eitbayes.results.spill import pieces
 from eitbayes.results.stored import Stored
 
 EVERY = slice(None)
@@ -61,9 +62,8 @@ class SeriesPosterior(ABC):
         found = statistics(draws := self.region_draws(regions, points, some) / len(some))
         if self.count(some) == DRAWS:  # All are linearised, and bounded as normal, like each alone.
             found[..., 1:] = found[..., :1] + draws.std(axis=-1, keepdims=True) * SCORES
-        means = [
-            self.frames.regions[rows[x], ..., :1].sum(0, float) for x in blocks(len(rows), 5000)
-        ]
+        values = self.frames.regions
+        means = [values[rows[x], ..., :1].sum(0, float) for x in pieces(values, len(rows))]
         return found - found[..., :1] + np.sum(means, axis=0) / len(rows)
 
     def region_draws(self, regions: Regions, points: Array, rows: Indices) -> Array:
@@ -104,7 +104,7 @@ class FieldPosterior(SeriesPosterior):
     def bounds(self, points: Array, rows: Indices) -> Array:
         """Exactly, since a linearised frame's log ratio is normal."""
         frames, found = self.frames, np.empty((3, len(rows), len(points)), np.float32)
-        for each in blocks(len(rows), 1000):
+        for each in pieces(frames.courses, len(rows), 200):
             at = rows[each]
             nodes = lognormal(*self._images.moments(frames.courses[at], frames.noise_factor[at]))
             ours, theirs = self._alone(at)

@@ -19,6 +19,7 @@ from eitbayes.results.frames import Frames
 from eitbayes.results.frames import Path as Path
 from eitbayes.results.regions import region_table
 from eitbayes.results.series_posterior import FieldPosterior, SeriesPosterior
+from eitbayes.results.spill import pieces
 from eitbayes.results.stored import Stored
 from eitbayes.results.tracks import TrackPosterior
 
@@ -166,7 +167,9 @@ class SeriesRecord(Stored):
         if len(self.breaths):
             return self.numbers[self.breaths[:, 1]], self.numbers[self.breaths[:, [0, 2]].ravel()]
         rows = self._answered(None)
-        ordered = self.numbers[rows[self.frames.regions[rows, 0, 0, 0].argsort()]]
+        values = self.frames.regions
+        means = np.concatenate([values[rows[x], 0, 0, 0] for x in pieces(values, len(rows))])
+        ordered = self.numbers[rows[means.argsort()]]
         return ordered[: -(-len(rows) // 10)], ordered[len(rows) * 9 // 10 :]
 
     @cached_property

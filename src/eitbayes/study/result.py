@@ -1,11 +1,14 @@
 """The public result."""
 
+import errno
 import io
 import json
 import re
+import shutil
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +16,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from eitbayes.arrays import blocks
+from eitbayes.arrays import Array
 from eitbayes.errors import InputError
 from eitbayes.io.export import writer_for
 from eitbayes.io.output import check_writable, write_files
@@ -22,6 +25,7 @@ from eitbayes.parallel.workers import workers
 from eitbayes.results.record import Record
 from eitbayes.results.regions import QUANTITIES, region_table
 from eitbayes.results.series_record import SeriesRecord
+from eitbayes.results.spill import is_spilled, pieces
 from eitbayes.results.stored import RESULT_FILE, Stored, read_tree
 from eitbayes.study.assumptions import FrozenNoise
 
@@ -54,6 +58,19 @@ def prepare_folder(folder: Path, overwrite: bool, resume: bool) -> Path:
 def _files(folder: str | Path) -> list[Path]:
     names = RESULT_FILE, REPORT_FILE, SUMMARY_FILE, REGIONS_FILE, TRACKS_FILE
     return [Path(folder, name) for name in names]
+
+
+def _append(path: Path, name: str, axes: tuple[Any, ...], values: Array) -> None:
+    """One more variable of the group `frames`, a piece at a time."""
+    h5netcdf = import_module("h5netcdf")
+    with h5netcdf.File(path, "a") as file:
+        group = file["frames"]
+        for axis, size in zip(axes, values.shape, strict=True):
+            if axis not in group.dimensions:
+                group.dimensions[axis] = size
+        stored = group.create_variable(name, axes, values.dtype)
+        for each in pieces(values):
+            stored[each] = values[each]
 
 
 class _Saved(Stored):
@@ -98,7 +115,8 @@ class _Saved(Stored):
             writers[tracks] = partial(table.to_csv, index=False)
         replaced = overwrite and tree.exists()
         with workers() as mapper:  # A worker draws the page while this process writes the rest.
-            write_files(writers, overwrite, mapper)
+            # A worker would be sent what lies on disk, and hold all of it.
+            write_files(writers, overwrite, map if self._spilled else mapper)
         for stale in {regions, tracks} - set(writers) if replaced else ():
             stale.unlink(missing_ok=True)  # It belonged to the earlier result.
 
@@ -119,10 +137,24 @@ class _Saved(Stored):
         self.require_answer(unconverged)
         write_files({Path(file): lambda path: write(path, self, pixels)}, overwrite)
 
+    @property
+    def _spilled(self) -> dict[str, xr.Variable]:
+        """The variables of a long series that lie on disk."""
+        frames = self.tree.children.get("frames", xr.DataTree()).variables
+        return {str(name): each for name, each in frames.items() if is_spilled(each.values)}
+
     def _write_tree(self, path: Path) -> None:
-        # HDF5 crashes the process after a write that fails, so it never sees the disk.
-        self.tree.to_netcdf(contents := io.BytesIO(), engine="h5netcdf")
+        # HDF5 crashes the process after a write that fails, so it sees the disk only to add what is
+        # too large for memory, and only where there is room for that.
+        tree, spilled = self.tree.copy(), self._spilled
+        if spilled:
+            tree["frames"] = tree["frames"].to_dataset().drop_vars(list(spilled))
+        tree.to_netcdf(contents := io.BytesIO(), engine="h5netcdf")
         path.write_bytes(contents.getbuffer())
+        for name, variable in spilled.items():
+            if shutil.disk_usage(path).free < 1.1 * variable.nbytes:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            _append(path, name, variable.dims, variable.values)
 
     def _write_page(self, path: Path) -> None:
         path.write_text(self.page(), encoding="utf-8")
@@ -195,4 +227,4 @@ class SeriesResult(SeriesRecord, _Saved):
         return render(self)
 
     def _region_rows(self) -> Iterable[pd.DataFrame]:
-        return map(self.table, blocks(len(self.numbers), 5000))
+        return map(self.table, pieces(self.frames.regions))

@@ -10,10 +10,12 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from eitbayes.arrays import Array, blocks
+from eitbayes.errors import InputError
 from eitbayes.montecarlo.budget import Budget
 from eitbayes.montecarlo.store import Store
 from eitbayes.progress import Status, silent
 from eitbayes.results.frames import ALONE_DRAWS, Alone, Frames, Path
+from eitbayes.results.spill import empty_like_rows, release
 from eitbayes.study.reconstruct import reconstruct
 from eitbayes.study.series_model import SeriesModel
 from eitbayes.study.stream import Stream, Survey
@@ -64,9 +66,10 @@ def solve_field(
                 frames.courses[row] = frames.noise_factor[row] = 0
                 alone[first + row] = frame
             budget.progress(Status("Solving frames", (start + rows[each][-1]) / len(numbers)))
-        kept = kept or [np.empty((len(numbers), *each.shape[1:]), each.dtype) for each in frames]
+        kept = kept or [_room(each, len(numbers)) for each in frames]
         for whole, part in zip(kept, frames, strict=True):
             whole[start : start + len(block)] = part
+            release(whole)
     images, blank = joint.images, Alone.without_answer(Path.BLANK, model.regions)
     alone = {number: each for number, each in alone.items() if not np.isnan(each.misfit)}
     stacked = {
@@ -86,6 +89,16 @@ def solve_field(
         ),
         "alone": xr.Dataset(stacked, {"frame": np.array(list(alone), dtype=int)}),
     }
+
+
+def _room(rows: Array, count: int) -> Array:
+    """What is one number a frame stays in memory."""
+    try:
+        return empty_like_rows(rows, count) if rows.ndim > 1 else np.empty(count, rows.dtype)
+    except OSError as error:
+        raise InputError(
+            f"the temporary folder cannot hold the frames: {error.strerror}"
+        ) from error
 
 
 def _perform(task: Callable[[], Alone]) -> Alone:

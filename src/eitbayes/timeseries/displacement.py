@@ -45,5 +45,8 @@ def true_places(rig: SeriesRig, count: int) -> Callable[[Array], Array]:
     white = np.random.default_rng(0).standard_normal((count, geometry.root.shape[1]))
     amounts = geometry.mean - geometry.amounts + white @ geometry.root.T
     drawn = np.array(shifts)[..., : amounts.shape[1]] @ amounts.T  # (probe, axis, draw)
-    cubics, carried = np.tensordot(np.linalg.pinv(powers(probes)), drawn, 1), geometry.placement(count)
+    cubics, carried = (
+        np.tensordot(np.linalg.pinv(powers(probes)), drawn, 1),
+        geometry.placement(count),
+    )
     return lambda places: carried(places - np.einsum("d...p,pad->d...a", powers(places), cubics))
