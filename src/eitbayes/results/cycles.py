@@ -10,6 +10,7 @@ from eitbayes.arrays import Array, Indices
 
 # A peak must stand out by this share of a typical large one. A heartbeat's ripple does not.
 _LEAST_DEPTH = 0.35
+_ENOUGH = 50_000  # frames to show the noise
 _NOISE = 8.0  # standard deviations of white noise, which noise alone does not reach
 # A cycle that falls by less than this share of its rise, or the reverse, is a step.
 _LOPSIDED = 0.5
@@ -29,9 +30,10 @@ def cycles(curve: Array) -> Indices:
     depths = np.sort(found["prominences"])
     depths = np.minimum(depths, depths[-2:][0] if len(depths) > 3 else np.inf)
     typical = depths[np.searchsorted(np.cumsum(depths**2), np.sum(depths**2) / 2)]
+    start = values[:_ENOUGH]
     # A step spoils the first estimate of the noise, and cycles of few frames the second.
-    by_spectrum = np.sqrt(np.median(periodogram(values, window="hann")[1]) / (2 * np.log(2)))
-    noise = min(by_spectrum, np.median(np.abs(np.diff(values, 2))) / (np.sqrt(6) * ndtri(0.75)))
+    by_spectrum = np.sqrt(np.median(periodogram(start, window="hann")[1]) / (2 * np.log(2)))
+    noise = min(by_spectrum, np.median(np.abs(np.diff(start, 2))) / (np.sqrt(6) * ndtri(0.75)))
     peaks = peaks[found["prominences"] > max(_LEAST_DEPTH * typical, _NOISE * noise)]
     edges = np.r_[0, peaks, len(values) - 1]
     troughs = np.array([a + values[a : b + 1].argmin() for a, b in pairwise(edges)])
