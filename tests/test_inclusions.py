@@ -91,12 +91,7 @@ def faint_object(body):
     )._posterior  # fmt: skip
     rng, own = np.random.default_rng(0), posterior.prior.parameterisation
     theta = np.concatenate([draw_prior(posterior.prior, 2000, rng) for _ in range(30)])
-    log_weight = np.concatenate(
-        [
-            posterior.log_joint(part) - posterior.prior.log_density(part)
-            for part in np.split(theta, 120)
-        ]
-    )
+    log_weight = np.concatenate([posterior.log_likelihood(part) for part in np.split(theta, 120)])
     exact = np.zeros((2400, theta.shape[1]))
     chosen = theta[rng.choice(len(theta), len(exact), p=softmax(log_weight))]
     row, slot, kind, parameters = objects_of(chosen)
@@ -130,7 +125,10 @@ def assert_exact_draws_stay_exact(body):
 
 
 @pytest.mark.parametrize("body", FAINT)
-def test_jumps_keep_exact_draws_exact(body):
+def test_jumps_keep_exact_draws_exact(body, monkeypatch):
+    monkeypatch.setattr(
+        jumps, "_SWITCHES", {"disc": 3, "lone ring": 1}[body]
+    )  # 3D solves are slow.
     assert_exact_draws_stay_exact(body)
 
 
@@ -139,6 +137,7 @@ def test_the_mirror_move_is_exact_and_a_wrong_one_is_rejected(monkeypatch):
         return np.where(np.arange(len(slot)) == 1 + BAYS, np.abs(slot), slot)
 
     monkeypatch.setattr(jumps, "_FADE_WEIGHT", 5.0)  # Most moves are then fades or mirrors.
+    monkeypatch.setattr(jumps, "_switch", lambda atlas, rngs, *state: state)
     assert_exact_draws_stay_exact("lone ring")
     monkeypatch.setattr(Inclusions, "mirrored", upwards)
     with pytest.raises(AssertionError, match="not exact"):

@@ -21,7 +21,7 @@ TANK = {
 }
 
 
-def assert_found_from_the_command_line(setup, centre, radius, options=""):
+def assert_found_from_the_command_line(setup, centre, radius, options="--prior smooth"):
     shape = "sphere" if len(centre) == 3 else "circle"
     Path("rig.toml").write_text(as_setup(setup).to_toml())
     Path("phantom.toml").write_text(

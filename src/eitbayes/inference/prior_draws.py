@@ -25,7 +25,9 @@ def draw_prior(prior: Prior, count: int, rng: Generator) -> Array:
     for _ in range(0 if prior.densities else _REJECTION_ROUNDS):
         if (theta := kind.exact_draws(count, rng)) is None:
             break
-        kept = np.concatenate([kept, theta[np.isfinite(prior.log_density(theta))]])
+        if prior.constraints or kind.is_standard:  # A kind's own draws are all allowed bodies.
+            theta = theta[np.isfinite(prior.log_density(theta))]
+        kept = np.concatenate([kept, theta])
         if len(kept) >= count:
             return kept[:count]
     positions = np.concatenate(_chains(prior, rng))
