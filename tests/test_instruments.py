@@ -117,7 +117,7 @@ def test_sentec(tmp_path, version):
 
 def test_sheffield(tmp_path):
     gains = dict(enumerate([849, 213, 87, 45, 28, 21, 19, 21, 28, 45, 87, 213, 849], 2))
-    pairs = [(d, m) for m in range(1, 17) for d in range(1, m - 1) if (d, m) != (1, 16)]
+    pairs = [(d, m) for d in range(1, 17) for m in range(d + 2, 17) if (d, m) != (1, 16)]
     np.array([(100 * d + m) / gains[m - d] for d, m in pairs], "<f4").tofile(tmp_path / "a.RAW")
     found = eb.load(tmp_path / "a.RAW", changed(BARE, data={"exclude_readings": [3]}))
     expected = np.full((16, 16), np.nan)

@@ -129,3 +129,8 @@ def test_more_pressure_moves_the_patients_ventilation_to_the_back(data):
 def test_no_frame_of_the_patient_is_lost_against_another_recording(data):
     result = eb.series(data / "lungs/1007_d2.get", chest(), data / "lungs/1007_c1.get")
     assert result.frames.answered.all()
+
+
+def test_the_injured_lung_of_the_pig_takes_a_smaller_share(data):
+    found = eb.lungs.analyse(data / "lungs/1-control.RAW", chest(), data / "lungs/1-injury.RAW")
+    assert found.summary["recordings"][1]["change"]["left_share"]["interval"][1] < 0

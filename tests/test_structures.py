@@ -167,6 +167,7 @@ def test_a_rod_is_found_beside_stated_structures(tmp_path):
     eb.reconstruct(data, setup, reference=water, method="laplace").save(tmp_path)
     result = eb.Result.open(tmp_path)
     assert result.fits
+    assert len(result.mesh.metal)
     assert_objects(result.objects, [("resistive", ROD["centre"])], within=0.005)
     assert np.linalg.norm(result.grid().points, axis=1).min() > 0.024
 

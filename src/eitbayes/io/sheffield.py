@@ -21,9 +21,9 @@ def read_sheffield(path: Path, source: Source) -> Readings:
     count = whole_frames(path.stat().st_size, 4 * len(drive))
     stored = require_finite(np.fromfile(path, "<f4").reshape(count, -1))
     numbering = np.zeros(taken.shape, int)
-    numbering.T[taken.T] = 1 + np.arange(len(drive))  # The file runs through the drives first.
+    numbering[taken] = 1 + np.arange(len(drive))  # drive by drive
     return Readings(
-        stored[:, numbering[taken] - 1] * _GAINS[pair - drive - 2].astype(float),
+        stored * _GAINS[pair - drive - 2].astype(float),
         Protocol(adjacent.currents, adjacent.measurements, ~taken),
         form="magnitudes", gain_known=False, numbering=numbering,
     )  # fmt: skip

@@ -37,8 +37,6 @@ _Parts = tuple[Parameterisation, list[Any], dict[str, Any]]
 # The default bounds are these factors either side of the background.
 _WIDE_RANGE, _FLAT_RANGE = 1e4, 10.0
 _FLAT_SPACING = {2: 0.25, 3: 0.5}  # of the body's width
-_SERIES_KEYS = {"kind", "length", "spacing", "region", "object_factor"}
-SERIES_NEEDS = "a series needs the smooth prior, and takes its length, spacing and region"
 _KIND_OF_KEY = {"object_size": "inclusions", "layers": "layers"}
 _SHARP: dict[str, type[Parameterisation]] = {"anomaly": Anomaly, "layers": Layers}
 
@@ -167,8 +165,6 @@ class PriorSettings(Table):
 
     def unit_field(self, mesh: Mesh, background: float) -> tuple[LogGaussianField, dict[str, Any]]:
         """Modes of unit variance, for a series that finds each frame's amplitude. Then its keys."""
-        if self.lead.kind != "smooth" or self.model_fields_set - _SERIES_KEYS:
-            raise InputError(SERIES_NEEDS)
         prior = self.model_copy(update={"contrast": math.e}).build(mesh, background)
         assert isinstance(prior.parameterisation, LogGaussianField)
         return prior.parameterisation, {key: prior.description[key] for key in ("kind", "length")}

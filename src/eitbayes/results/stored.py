@@ -51,6 +51,8 @@ def geometry_variables(mesh: Mesh, basis: Basis) -> dict[str, Any]:
     if isinstance(mesh, Section):
         layers["levels"] = ("level", mesh.levels, metres)
         layers["electrode_spans"] = (("electrode", "end"), mesh.spans, metres)
+    if len(mesh.metal):
+        layers["metal"] = (("metal_facet", "facet_corner"), mesh.metal)
     return layers | {
         "nodes": (("node", "axis"), mesh.nodes, metres | mesh.sides),
         "cells": (("cell", "corner"), mesh.cells),
@@ -114,10 +116,12 @@ class Stored:
             "constant_data", "nodes", "cells", "facets", "facet_electrode", "depth"
         )
         parts = nodes, cells, [facets[owner == each] for each in np.unique(owner)]
+        metal = np.asarray(self.tree["constant_data"].get("metal", ()))
         if "levels" in self.tree["constant_data"]:
-            mesh: Mesh = Section(*parts, *self.arrays("constant_data", "levels", "electrode_spans"))
+            levels, spans = self.arrays("constant_data", "levels", "electrode_spans")
+            mesh: Mesh = Section(*parts, levels, spans, metal)
         else:
-            mesh = Mesh(*parts, depth)
+            mesh = Mesh(*parts, depth, metal)
         named = self.tree["constant_data"]["nodes"].attrs
         mesh.sides = {str(side): name for side, name in named.items() if side != "units"}
         return mesh
