@@ -25,7 +25,7 @@ def lungs(
 ) -> None:
     """Find breaths, the pulse and indices of ventilation, with intervals. For research only."""
     from eitbayes.io.output import check_writable
-    from eitbayes.lungs.analysis import FILES, analyse
+    from eitbayes.lungs.ventilation import FILES, analyse
 
     check_writable([out / name for name in FILES], overwrite)
     with progress_bar() as progress:

@@ -37,6 +37,8 @@ _Parts = tuple[Parameterisation, list[Any], dict[str, Any]]
 # The default bounds are these factors either side of the background.
 _WIDE_RANGE, _FLAT_RANGE = 1e4, 10.0
 _FLAT_SPACING = {2: 0.25, 3: 0.5}  # of the body's width
+_PLAIN_KEYS = {"kind", "length", "spacing", "region", "object_factor"}
+_MOST_TRACKED = {"anomaly": 1, "inclusions": 8, "auto": 4}
 _KIND_OF_KEY = {"object_size": "inclusions", "layers": "layers"}
 _SHARP: dict[str, type[Parameterisation]] = {"anomaly": Anomaly, "layers": Layers}
 
@@ -162,6 +164,16 @@ class PriorSettings(Table):
     def calibrates(self) -> bool:
         """Whether errors can be fitted under it. Total variation would call its edges errors."""
         return self.kind != "edges"
+
+    @property
+    def is_plain_field(self) -> bool:
+        """Whether a series may take it as smooth, and find each time course's amplitude."""
+        return self.lead.kind == "smooth" and self.model_fields_set <= _PLAIN_KEYS
+
+    @property
+    def most_tracked(self) -> int:
+        """How many objects a series may follow under it."""
+        return _MOST_TRACKED.get(self.kind, 0)
 
     def unit_field(self, mesh: Mesh, background: float) -> tuple[LogGaussianField, dict[str, Any]]:
         """Modes of unit variance, for a series that finds each frame's amplitude. Then its keys."""

@@ -40,7 +40,7 @@ def model_rows(result: SeriesRecord) -> dict[str, str]:
     if "length" in prior:
         prior["length"] = f"{prior['length']:.3g} m"
     rows = {"Prior": ", ".join([prior.pop("kind"), *(f"{a} {b}" for a, b in prior.items())])}
-    if "images" in result.tree and settings["prior"]["kind"] == "smooth":
+    if "images" in result.tree and result.frames.courses.shape[1] > 2:
         rows["Time courses"] = f"{result.frames.courses.shape[1] - 2}, each with its own amplitude"
     if drift:
         rows["Gains and contacts"] = f"may have drifted by {100 * drift:g}%"

@@ -98,7 +98,7 @@ def series(
             seed, chains, draws, max_time, mapper, progress, open_store(checkpoint, run)
         )
         regions, points = model.regions, model.basis.points
-        if not sampled and (prefers_objects(model) or model.kind in ("inclusions", "anomaly")):
+        if not sampled and (prefers_objects(model) or (model.most_objects and not model.is_smooth)):
             objects = Objects(model := model.with_fitted_shape())
             frames, groups = solve_objects(stream, survey, objects, budget)
             regions, points = objects.regions, objects.points

@@ -36,9 +36,8 @@ from eitbayes.timeseries.fields import RelativeField
 from eitbayes.timeseries.inversion import Inverter
 from eitbayes.timeseries.linear import Linear, noise_between
 from eitbayes.timeseries.reference_body import given_reference
-from eitbayes.timeseries.rig import SeriesRig
+from eitbayes.timeseries.rig_errors import SeriesRig
 
-_FIELD_KEYS = {"length", "spacing", "region", "object_factor"}  # those that time courses allow
 _LARGE = 0.9  # the share of the frames that change less than the one that is screened
 
 
@@ -72,7 +71,9 @@ class SeriesModel:
         settings = prior_settings(setup, prior)
         self._stated = settings.model_dump(exclude_unset=True, exclude={"kind"})
         self.kind = "custom" if isinstance(prior, Prior) else settings.kind
-        self.is_smooth = self.kind in ("auto", "smooth") and self._stated.keys() <= _FIELD_KEYS
+        is_own = isinstance(prior, Prior)
+        self.is_smooth = settings.is_plain_field and not is_own
+        self.most_objects = 0 if is_own else settings.most_tracked
         self._build(found.geometry, found.uniform_body())
 
     def with_fitted_shape(self) -> Self:

@@ -22,7 +22,6 @@ from eitbayes.timeseries.linear import sizes_of
 from eitbayes.timeseries.scene import LEFT, Scenes
 from eitbayes.timeseries.solver import fits
 
-MOST_OBJECTS = {"anomaly": 1, "inclusions": 8, "auto": 4}
 _EVEN = 0.2  # A tank's reference is at most this uneven, in log conductivity. A chest's is more.
 _PLAIN = 1 / 3  # the polarisability of a ratio of 2
 _LEAST_FRAMES, _TRIED = 4, (0.9, 0.5, 0.7)  # the second are quantiles of the frames' sizes
@@ -33,7 +32,7 @@ class Objects:
 
     def __init__(self, model: SeriesModel):
         self.model, self._geometry = model, model.rig.geometry
-        self.scenes = Scenes(model.linear.inverter, model.linear.variance, MOST_OBJECTS[model.kind])
+        self.scenes = Scenes(model.linear.inverter, model.linear.variance, model.most_objects)
         self.regions, self.points = regions_on_grid(model.reference.setup, self.scenes.mesh)
 
     def filter(self) -> ObjectFilter:
@@ -70,7 +69,7 @@ def may_be_a_tank(model: SeriesModel) -> bool:
     flat = model.reference.mesh.solid.dimension == 2
     # Where each reading has its own gain, the reference says nothing of the body.
     even = model.found.data.own_gains or np.log(model.rig.change.field.baseline).std() < _EVEN
-    return bool(model.kind == "auto" and flat and even and not is_pipe)
+    return bool(model.is_smooth and model.most_objects and flat and even and not is_pipe)
 
 
 def prefers_objects(model: SeriesModel) -> bool:

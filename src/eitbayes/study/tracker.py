@@ -26,7 +26,7 @@ from eitbayes.study.calibrate import Calibration, CalibrationLike, as_calibratio
 from eitbayes.study.frame_reader import FrameReader
 from eitbayes.study.load import ARRAY_NAMES, Data, open_frames, record, rig_of
 from eitbayes.study.series_model import SeriesModel
-from eitbayes.study.series_objects import MOST_OBJECTS, Objects, may_be_a_tank
+from eitbayes.study.series_objects import Objects, may_be_a_tank
 from eitbayes.study.setups import SetupLike
 from eitbayes.timeseries.kalman import Step
 from eitbayes.timeseries.linear import sizes_of
@@ -136,7 +136,7 @@ class Tracker:
         self._source, self._is_mended = rig.data if rig else Source(), reference is None
         with self._threads.limit(limits=1):
             model = SeriesModel(empty, np.array([[empty.voltages] * 2]), prior, seed, built)
-            if not (model.is_smooth or model.kind in MOST_OBJECTS):
+            if not (model.is_smooth or model.most_objects):
                 raise InputError(
                     f"prior: a tracker takes smooth, inclusions or anomaly, found {model.prior}"
                 )

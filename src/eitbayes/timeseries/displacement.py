@@ -10,7 +10,7 @@ import numpy as np
 
 from eitbayes.arrays import Array
 from eitbayes.geometry.grid import Grid
-from eitbayes.timeseries.rig import SeriesRig
+from eitbayes.timeseries.rig_errors import SeriesRig
 
 _PROBES_ACROSS, _PROBE_WIDTH = 5, 0.08  # the second as a share of the body's width
 _NUDGE = 1e-3  # in log conductivity

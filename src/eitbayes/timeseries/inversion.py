@@ -22,7 +22,7 @@ from eitbayes.timeseries.levels import (
     fit_levels,
     reduced,
 )
-from eitbayes.timeseries.rig import MOVING, SeriesRig
+from eitbayes.timeseries.rig_errors import MOVING, SeriesRig
 
 _CONTACT_DRIFT = 0.15  # in its log, as in one frame
 

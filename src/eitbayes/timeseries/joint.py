@@ -10,7 +10,7 @@ from eitbayes.results.courses import DRAWS, Images, region_statistics
 from eitbayes.results.frames import Frames, Path
 from eitbayes.results.regions import Regions
 from eitbayes.shipping import Shared
-from eitbayes.timeseries.courses import FEW, Courses
+from eitbayes.timeseries.decomposition import FEW, Courses
 from eitbayes.timeseries.electrode_watch import ContactWatch
 from eitbayes.timeseries.linear import Linear, left_out, sizes_of
 

@@ -11,7 +11,7 @@ from eitbayes.shipping import Shared
 from eitbayes.timeseries.change import Change
 from eitbayes.timeseries.inversion import Inversion, Inverter, Normals
 from eitbayes.timeseries.levels import LEAST_NOISE
-from eitbayes.timeseries.rig import SeriesRig
+from eitbayes.timeseries.rig_errors import SeriesRig
 
 _QUIET = 0.1  # the share of steps between frames that are smaller than the one that shows the noise
 _CONTACT_DRIFT = 10.0  # times that of the gains

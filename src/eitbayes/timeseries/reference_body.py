@@ -8,7 +8,7 @@ from eitbayes.timeseries.fields import RelativeField
 from eitbayes.timeseries.frame_mode import frame_mode
 from eitbayes.timeseries.inversion import Inverter
 from eitbayes.timeseries.levels import LEAST_NOISE
-from eitbayes.timeseries.rig import MOVING, SeriesRig
+from eitbayes.timeseries.rig_errors import MOVING, SeriesRig
 
 
 def given_reference(uniform: SeriesRig) -> SeriesRig:

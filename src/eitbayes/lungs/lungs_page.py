@@ -13,7 +13,7 @@ from eitbayes.report.page import STYLE, embedded, template
 from eitbayes.report.text import with_interval
 
 if TYPE_CHECKING:
-    from eitbayes.lungs.analysis import Lungs
+    from eitbayes.lungs.ventilation import Lungs
 
 # Each index's words, the factor by which it is shown, and its format.
 _INDICES = {

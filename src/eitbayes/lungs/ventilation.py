@@ -36,13 +36,13 @@ class Lungs:
     breaths: list[Breaths]
 
     def __repr__(self) -> str:
-        from eitbayes.lungs.page import plain_summary
+        from eitbayes.lungs.lungs_page import plain_summary
 
         return plain_summary(self.summary)
 
     def page(self) -> str:
         """The report's HTML."""
-        from eitbayes.lungs.page import render
+        from eitbayes.lungs.lungs_page import render
 
         return render(self)
 
