@@ -116,7 +116,7 @@ class Stored:
             "constant_data", "nodes", "cells", "facets", "facet_electrode", "depth"
         )
         parts = nodes, cells, [facets[owner == each] for each in np.unique(owner)]
-        metal = np.asarray(self.tree["constant_data"].get("metal", ()))
+        metal = np.asarray(self.tree["constant_data"].dataset.get("metal", ()))
         if "levels" in self.tree["constant_data"]:
             levels, spans = self.arrays("constant_data", "levels", "electrode_spans")
             mesh: Mesh = Section(*parts, levels, spans, metal)
