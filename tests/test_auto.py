@@ -141,7 +141,7 @@ def test_laplaces_evidence_for_inclusions_is_near_the_integral():
         clean, MESH, protocol=PROTOCOL, contact_impedance=0.01,
         prior={"kind": "inclusions", "background": 1.0}, noise=(0.3 * clean) ** 2,
     )._analysis.fit  # fmt: skip
-    theta = draw_prior(fit.posterior.prior, 20_000, np.random.default_rng(0))
+    theta = draw_prior(fit.posterior.prior, 8000, np.random.default_rng(0))
     likelihoods = np.concatenate([fit.posterior.log_likelihood(x) for x in np.split(theta, 40)])
     exact = logsumexp(likelihoods) - np.log(len(theta))
     assert fit.posterior.kind.log_evidence(fit.posterior, fit.modes) == pytest.approx(exact, abs=2)

@@ -40,6 +40,7 @@ def test_custom_prior():
     assert draws.mean(axis=0) == pytest.approx([0.04, 0.04, 0.01], rel=0.1)
 
 
+@pytest.mark.slow
 def test_outside_sampler():
     pytest.importorskip("nutpie")
     import outside_sampler

@@ -124,7 +124,7 @@ def assert_exact_draws_stay_exact(body):
     assert (np.abs(change.mean(axis=0)) < 4 * error).all(), "draws are not exact"
 
 
-@pytest.mark.parametrize("body", FAINT)
+@pytest.mark.parametrize("body", ["disc", pytest.param("lone ring", marks=pytest.mark.slow)])
 def test_jumps_keep_exact_draws_exact(body, monkeypatch):
     monkeypatch.setattr(
         jumps, "_SWITCHES", {"disc": 3, "lone ring": 1}[body]
@@ -132,6 +132,7 @@ def test_jumps_keep_exact_draws_exact(body, monkeypatch):
     assert_exact_draws_stay_exact(body)
 
 
+@pytest.mark.slow
 def test_the_mirror_move_is_exact_and_a_wrong_one_is_rejected(monkeypatch):
     def upwards(own, slot):
         return np.where(np.arange(len(slot)) == 1 + BAYS, np.abs(slot), slot)
@@ -205,6 +206,7 @@ def test_rows_of_points_are_covered_as_single_points_are(seed):
     assert (covered(polygon, points) == inside_polygon(polygon, points)).all()
 
 
+@pytest.mark.slow
 def test_two_objects_come_with_their_sizes_outlines_and_exports(tmp_path):
     solid = [
         each | {"conductivity": k} for each, k in zip(PHANTOM["shapes"], (500, 5e-4), strict=True)

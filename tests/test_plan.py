@@ -94,6 +94,7 @@ def test_all_protocols_have_the_same_current():
         np.testing.assert_allclose(entering(table.build(16).currents), own.current)
 
 
+@pytest.mark.slow
 def test_two_chosen_patterns_are_nearly_the_best_of_all(small):
     planner, instrument = small
 

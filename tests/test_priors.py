@@ -103,6 +103,7 @@ def test_a_small_anomaly_is_found_within_its_errors(rod):
     assert len(eb.figures.pairs(result).child_axes) == 10
 
 
+@pytest.mark.slow
 def test_the_evidence_tells_an_anomaly_from_none(rod):
     setup = changed(body={"refinement": 0.5}, electrodes={"contact_impedance": 0.001})
     water_again = eb.simulate({"background": 0.5}, SETUP, noise=0.002, gain_error=0.01, seed=0)[

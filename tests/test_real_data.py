@@ -27,11 +27,14 @@ def kit4(data, case):
     return data / "kit4" / f"datamat_{case}.mat"
 
 
-@pytest.mark.parametrize("reference", ["1_0", None])
+@pytest.mark.parametrize(
+    ("reference", "prior"),
+    [("1_0", "auto"), (None, "smooth"), pytest.param(None, "auto", marks=pytest.mark.slow)],
+)
 @pytest.mark.parametrize("case", KIT4)
-def test_the_map_finds_the_kit4_objects(data, case, reference):
+def test_the_map_finds_the_kit4_objects(data, case, reference, prior):
     found = eb.reconstruct(
-        kit4(data, case), "kit4", reference and kit4(data, reference), method="map"
+        kit4(data, case), "kit4", reference and kit4(data, reference), prior=prior, method="map"
     )
     assert_objects(found.objects, KIT4[case], within=0.02)
     assert np.median(found.arrays("map", "conductivity_at_probes")) == pytest.approx(
@@ -39,6 +42,7 @@ def test_the_map_finds_the_kit4_objects(data, case, reference):
     )
 
 
+@pytest.mark.slow
 def test_the_posterior_finds_the_metal_and_the_plastic(data):
     found = eb.reconstruct(kit4(data, "4_1"), "kit4", kit4(data, "1_0"))
     assert found.converged
@@ -161,6 +165,7 @@ def test_sound_recordings_pass_whole(data, setup, file):
     )
 
 
+@pytest.mark.slow
 def test_the_pails_bad_contact_is_named(data):
     found = eb.check(data / "ottawa/avgdata_ph2t1.mat:vvAvg2", SETUPS / "ottawa-zigzag.toml")
     assert found.passed
@@ -169,6 +174,7 @@ def test_the_pails_bad_contact_is_named(data):
     ]
 
 
+@pytest.mark.slow
 def test_the_zigzag_shows_both_balls_at_their_heights(data):
     file, setup = data / "ottawa/avgdata_ph2t1.mat:vvAvg4", SETUPS / "ottawa-zigzag.toml"
     balls = [("resistive", (0.07, 0, 0.1)), ("resistive", (0, 0.07, 0.2))]
@@ -206,5 +212,7 @@ def test_a_rubber_tank_that_is_stated_as_a_disc(data, recording, water, place):
     setup = data.parent / "cases" / "setups" / "rubber.toml"
     if not setup.is_file():
         pytest.skip("the public cases are absent")
-    found = eb.reconstruct(f"{name}{recording}", setup, f"{name}{water}", method="map")
+    found = eb.reconstruct(
+        f"{name}{recording}", setup, f"{name}{water}", prior="smooth", method="map"
+    )
     assert_objects(found.objects, [("resistive", place)], within=0.01)

@@ -139,7 +139,9 @@ def test_an_ellipsoid_holds_as_many_points_as_its_volume_says(seed):
     assert abs(inside.mean() - moments(outline)[0] / 8) < 4 * inside.std() / len(inside) ** 0.5
 
 
-@pytest.mark.parametrize("prior", ["smooth", "edges", "inclusions"])
+@pytest.mark.parametrize(
+    "prior", ["smooth", "edges", pytest.param("inclusions", marks=pytest.mark.slow)]
+)
 def test_each_prior_finds_the_ball(ball, prior):
     result = eb.reconstruct(ball[0], reference=ball[1], prior=prior, method="map")
     assert_objects(result.objects, [("conductive", CENTRE)], within=0.008)
@@ -200,6 +202,7 @@ def test_a_reference_corrects_the_width_and_the_electrodes_places(radius, rings,
 
 
 @pytest.mark.parametrize("balls", [[(0.0, 5.0)], [(-0.028, 0.04), (0.028, 0.04)]])
+@pytest.mark.slow
 def test_an_uneven_reference_is_not_taken_for_a_deformed_body(balls):
     shapes = [BALL | {"centre": [x, 0, 0.06], "radius": 0.025, "conductivity": k} for x, k in balls]
     found = eb.check(1.01 * (reference := pail_readings(shapes)), PAIL, reference)
@@ -207,6 +210,7 @@ def test_an_uneven_reference_is_not_taken_for_a_deformed_body(balls):
     assert not is_deformed(found.notes)
 
 
+@pytest.mark.slow
 def test_the_liquid_that_an_object_displaces_is_no_object():
     rise = 4 / 3 * BEAD["radius"] ** 3 / 0.06**2
     data, water = pail_readings([BEAD], body={"height": 0.12 + rise}), pail_readings([])
@@ -221,6 +225,7 @@ def test_a_series_follows_the_ball(ball):
     assert 'type="range"' in result.page()
 
 
+@pytest.mark.slow
 def test_a_long_pipe_gives_its_gas_fraction(tmp_path):
     fractions = np.array([0.1, 0.25, 0.5])
     core = {"shape": "circle", "centre": [0.004, 0.006], "conductivity": 1e-3}
@@ -236,6 +241,7 @@ def test_a_long_pipe_gives_its_gas_fraction(tmp_path):
 
 
 @pytest.mark.parametrize("seed", [5, 11])
+@pytest.mark.slow
 def test_flows_in_a_long_pipe_are_within_their_intervals(seed):
     """On seed 5, a climb with no limit on its amplitude runs off to a false mode."""
     _, found, true = map(np.array, zip(*series.pipe(seed), strict=True))

@@ -27,7 +27,9 @@ class Tank:
 
     def run(self, voltages, reference=None, **tables):
         reference = self.reference if reference is None else reference
-        return eb.reconstruct(voltages, changed(self.setup, **tables), reference, method="map")
+        return eb.reconstruct(
+            voltages, changed(self.setup, **tables), reference, prior="smooth", method="map"
+        )
 
     def assert_mended(self, voltages, *words, **more):
         result = self.run(voltages, **more)
