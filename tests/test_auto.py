@@ -193,7 +193,7 @@ def test_the_gradient_of_layers_matches_finite_differences(seed, count):
     ).all()
 
 
-@pytest.mark.parametrize(("gap", "count"), [(0.035, 1), (0.065, 2)])
+@pytest.mark.parametrize(("gap", "count"), [(0.06, 1), (0.075, 2)])
 def test_two_peaks_of_a_field_are_two_objects_if_the_saddle_is_deep(gap, count):
     basis = eb.linear_basis(MESH, 0.004)
     peaks = [np.sum((basis.points - [side * gap / 2, 0]) ** 2, axis=1) for side in (-1, 1)]

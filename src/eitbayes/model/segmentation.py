@@ -79,7 +79,7 @@ def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[O
     cores, count = ndimage.label(probability >= LISTED, np.ones((3,) * axes))
     if count == 0:
         return []
-    cores, count = _parted(cores, count, contrast.mean(axis=0), threshold)
+    cores, count = _parted(cores, count, np.tanh(contrast.mean(axis=0) / 2))
     # Where a draw joins two objects, each keeps the part that is nearer to it.
     nearest = ndimage.distance_transform_edt(
         cores == 0, return_distances=False, return_indices=True
@@ -105,14 +105,12 @@ def _of_kind(kind: str, contrast: Array, threshold: float, grid: Grid) -> list[O
     return found
 
 
-def _parted(cores: Indices, count: int, height: Array, threshold: float) -> tuple[Indices, int]:
-    """Two peaks are two objects if each stands `threshold` above the saddle between them."""
+def _parted(cores: Indices, count: int, height: Array) -> tuple[Indices, int]:
+    """Two peaks of polarisability are two objects if the saddle is below half of the lower."""
     peaks = height >= ndimage.maximum_filter(height, 3)
     for at in zip(*np.nonzero(peaks & (cores > 0)), strict=True):
         whole = cores == cores[at]
-        parts = ndimage.label(
-            whole & (height > height[at] - threshold), np.ones((3,) * height.ndim)
-        )[0]
+        parts = ndimage.label(whole & (height > height[at] / 2), np.ones((3,) * height.ndim))[0]
         if height[parts == parts[at]].max() <= height[at] < height[whole].max():
             places = np.argwhere(whole)
             tops = places[uphill(places.astype(float), height[whole])]
