@@ -47,8 +47,14 @@ def commands(data, scratch):
     show("--help", ["--help"], 5)
     show("check, KIT4", ["check", *tank], 5)
     show("check, KTC2023", ["check", *challenge], 5)
-    show("run --method map, KTC2023", ["run", *challenge, *out, "--method", "map"], 5)
-    warm = show("run --method map, KIT4", ["run", *tank, *out, "--method", "map"], 5)
+    show(
+        "run --method map, KTC2023",
+        ["run", *challenge, *out, "--method", "map", "--prior", "smooth"],
+        5,
+    )
+    warm = show(
+        "run --method map, KIT4", ["run", *tank, *out, "--method", "map", "--prior", "smooth"], 5
+    )
     first = eitbayes(
         "run",
         *tank,
