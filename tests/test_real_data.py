@@ -138,6 +138,7 @@ def test_a_phase_that_turns_is_refused(data):
     assert "phase turns by 17°" in eb.check(file, SETUPS / "pyeidors.toml").faults[0]
 
 
+@pytest.mark.slow
 def test_the_chest_phantom_without_a_reference(data):
     found = eb.reconstruct(data / "act3" / "ACT2000r.txt", SETUPS / "act3.toml", method="map")
     heart, left, right, saline = found.at(

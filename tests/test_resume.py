@@ -86,6 +86,7 @@ def test_a_full_disk_leaves_the_last_whole_checkpoint(recordings, tmp_path, monk
     )
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_nothing(rig):
     rng, kept = np.random.default_rng(0), Path("o/checkpoint/warm-up.kept.npz")
     for flags in ([], ["--resume"]):

@@ -181,7 +181,8 @@ def is_deformed(notes):
 
 
 @pytest.mark.parametrize(
-    ("radius", "rings", "twist"), [(0.054, [0.04, 0.08], 0), (0.06, [0.048, 0.088], 2.0)]
+    ("radius", "rings", "twist"),
+    [pytest.param(0.054, [0.04, 0.08], 0, marks=pytest.mark.slow), (0.06, [0.048, 0.088], 2.0)],
 )
 def test_a_reference_corrects_the_width_and_the_electrodes_places(radius, rings, twist):
     angles = 22.5 * np.arange(16) + twist * np.tile([1, -1], 8)
