@@ -75,3 +75,8 @@ def rms(values: Array) -> float:
 def blocks(count: int, rows: int) -> list[slice]:
     """Cut a batch of `count` into pieces of up to `rows`."""
     return [slice(start, min(start + rows, count)) for start in range(0, count, rows)]
+
+
+def golden_sequence(index: Indices | int) -> Array:
+    """Numbers from 0 to 1, of which any run is evenly spread."""
+    return np.multiply(index, (5**0.5 - 1) / 2) % 1

@@ -23,7 +23,6 @@ from eitbayes.rig import model_errors
 from eitbayes.rig.electronics import Instrument, estimate_instrument
 
 StatedNoise = Noise | NoiseDensity
-_READINGS_FOR_A_LEVEL = 3
 
 
 @dataclass(frozen=True)
@@ -75,11 +74,6 @@ class Errors:
     def unknown_scale(self) -> bool:
         """Whether a factor on the covariance is integrated out."""
         return isinstance(self.stated, Noise) and self.stated.unknown_scale
-
-    @property
-    def are_free_to_explain_all(self) -> bool:
-        """Whether there are so few independent readings that the levels could pass for a body."""
-        return self.readout.design.shape[1] < _READINGS_FOR_A_LEVEL * len(self.terms)
 
     @cached_property
     def reduction(self) -> Reduction:

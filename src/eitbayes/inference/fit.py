@@ -117,7 +117,7 @@ class Fitter:
         for number in range(_MOST_ROUNDS):
             tangent, arrived = predictor.linearise(theta), gain < SETTLED
             if corrected := arrived or number < 2 or (number - 2) % kind.rounds_per_correction == 0:
-                offset = self.correction(theta[None])[0] - baseline
+                offset = self._offset(theta, errors)
             moving, evidence_gain = max(gain, evidence_gain) > kind.evidence_tolerance, 0.0
             scouting = number == 0 and may_have_modes(predictor)
             if moving and not self.frozen and number < _MOST_LEVEL_UPDATES:
@@ -161,9 +161,7 @@ class Fitter:
 
     def posterior(self, theta: Array, errors: Errors) -> Posterior:
         """With these very errors, and the mesh corrected at θ."""
-        offset = self.correction(theta[None])[0]
-        baseline = 0.0 if errors.baseline is None else errors.baseline
-        return Posterior(self.predictor, errors.likelihood(offset - baseline))
+        return Posterior(self.predictor, errors.likelihood(self._offset(theta, errors)))
 
     def surveyed(self, fit: Fit) -> Fit:
         """With all the modes that matter. From a far higher one, the errors are fitted again."""
@@ -183,6 +181,11 @@ class Fitter:
             modes = kind.find_modes(fit.posterior, fit.modes[0], self.budget)
         return self._with_mesh_scatter(replace(fit, modes=modes))
 
+    def _offset(self, theta: Array, errors: Errors) -> Array:
+        """The mesh's correction at θ, less any reference's resistance: see `Fit.offset`."""
+        baseline = 0.0 if errors.baseline is None else errors.baseline
+        return self.correction(theta[None])[0] - baseline
+
     def _simplified(self, fit: Fit) -> Fit:
         """Without any part that only won because the errors were fitted with it in place."""
         kind = fit.posterior.kind
@@ -196,8 +199,7 @@ class Fitter:
 
         If not, it only explained the mesh's error, and that part of it joins the errors.
         """
-        errors, baseline = fit.errors, fit.errors.baseline
-        offset = self.correction(leap.theta[None])[0] - (0.0 if baseline is None else baseline)
+        errors, offset = fit.errors, self._offset(leap.theta, fit.errors)
         posterior = Posterior(self.predictor, errors.likelihood(offset))
         leap = posterior.kind.nearest_mode(posterior, leap.theta)
         if leap.height > fit.modes[0].height:

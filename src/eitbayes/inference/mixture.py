@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eitbayes.arrays import Array, Indices
+from eitbayes.arrays import Array, Indices, golden_sequence
 from eitbayes.geometry.basis import Basis
 from eitbayes.geometry.polygon import ball_radius
 from eitbayes.inference.estimate import Estimate
@@ -24,7 +24,9 @@ def mixed(
     chains = len(parts[0].values["background"])
     lengths = np.array([each.values["background"].shape[1] for each in parts])
     count = int((lengths / np.array(weights)).min())
-    rival = np.searchsorted(np.cumsum(weights)[:-1], _evenly(chains * count)).reshape(chains, -1)
+    rival = np.searchsorted(
+        np.cumsum(weights)[:-1], golden_sequence(np.arange(chains * count))
+    ).reshape(chains, -1)
     source = np.zeros_like(rival)  # the number of each draw in its own chain
     for chain, index in np.ndindex(chains, len(parts)):
         its = rival[chain] == index
@@ -57,11 +59,6 @@ def mixed(
         sample_stats={name: gathered([x.sample_stats[name] for x in parts]) for name in stats},
         failure=next((each.failure for each in parts if each.failure), None),
     )
-
-
-def _evenly(count: int) -> Array:
-    """Numbers from 0 to 1, of which any run is evenly spread."""
-    return np.arange(count) * (5**0.5 - 1) / 2 % 1
 
 
 def _on_one_basis(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from eitbayes.arrays import Array, Indices, Mask
+from eitbayes.arrays import Array, Indices, Mask, golden_sequence
 from eitbayes.montecarlo.blocks import in_blocks
 from eitbayes.montecarlo.chain import (
     LogDensity,
@@ -22,7 +22,6 @@ from eitbayes.montecarlo.metric import Metric, Patchwork
 
 _STEP_JITTER = (0.7, 1.1)
 _DIVERGENT_ENERGY = 1000.0
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Guide(NamedTuple):
@@ -68,7 +67,7 @@ class Hamiltonian:
     def __call__(self, rngs: Streams, state: State, iteration: int) -> tuple[State, Trajectory]:
         """Advance every chain by one trajectory."""
         # An even spread of lengths avoids resonance, and needs no shared random stream.
-        length = self.duration * (0.4 + 1.2 * (iteration * _GOLDEN_RATIO % 1))
+        length = self.duration * (0.4 + 1.2 * golden_sequence(iteration))
         steps = int(np.clip(np.ceil(length / np.median(self.step_size)), 1, self.max_steps))
         step_size = self.step_size * draw_rows(rngs, len(state.position), self.step_factors)
         region, metric = self.metric.region(state.position), self.metric

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from eitbayes.arrays import Array, Indices, blocks
+from eitbayes.arrays import Array, Indices, blocks, golden_sequence
 from eitbayes.results.courses import DRAWS, SCORES, Images, lognormal
 from eitbayes.results.frames import ALONE_DRAWS, Frames, unpacked
 from eitbayes.results.regions import Regions, statistics
@@ -155,5 +155,5 @@ def _spread_out(rows: Indices) -> Indices:
     """Steps of the golden section keep time with no rhythm."""
     if len(rows) <= _MOST_AVERAGED:
         return rows
-    shares = np.arange(_MOST_AVERAGED) * (5**0.5 - 1) / 2 % 1
+    shares = golden_sequence(np.arange(_MOST_AVERAGED))
     return rows[np.sort(shares * len(rows)).astype(int)]
